@@ -1,0 +1,22 @@
+package conf
+
+import "time"
+
+// Ceilings on what one connection may ask of a broker.
+const (
+	// MaxPartitionsPerFrame bounds the partitions that one Produce or Fetch
+	// request names. Past it the connection is closed.
+	MaxPartitionsPerFrame = 200_000
+
+	// MaxPendingProduces bounds the partition writes of one connection that are
+	// appended but not answered. At the bound the broker stops reading from it.
+	MaxPendingProduces = 4096
+
+	// MaxConvertedFetchBytes bounds the records that one response converts for
+	// a client older than 0.11. The rest is left for its next fetch.
+	MaxConvertedFetchBytes = 8 << 20
+
+	// MaxRequestStall is how long a half-sent request may go without another
+	// byte before its connection is closed.
+	MaxRequestStall = 30 * time.Second
+)

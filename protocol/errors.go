@@ -1,0 +1,100 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Code is a Kafka error code. It is an error itself, for the cases that need no message.
+type Code int16
+
+// The codes that Gregor sends, under Kafka's names.
+const (
+	UnknownServerError           Code = -1
+	None                         Code = 0
+	OffsetOutOfRange             Code = 1
+	CorruptMessage               Code = 2
+	UnknownTopicOrPartition      Code = 3
+	LeaderNotAvailable           Code = 5
+	NotLeaderOrFollower          Code = 6
+	RequestTimedOut              Code = 7
+	ReplicaNotAvailable          Code = 9
+	MessageTooLarge              Code = 10
+	StaleControllerEpoch         Code = 11
+	CoordinatorLoadInProgress    Code = 14
+	CoordinatorNotAvailable      Code = 15
+	InvalidTopic                 Code = 17
+	RecordListTooLarge           Code = 18
+	NotEnoughReplicas            Code = 19
+	NotEnoughReplicasAfterAppend Code = 20
+	InvalidRequiredAcks          Code = 21
+	InvalidTimestamp             Code = 32
+	UnsupportedVersion           Code = 35
+	TopicAlreadyExists           Code = 36
+	InvalidPartitions            Code = 37
+	InvalidReplicationFactor     Code = 38
+	InvalidReplicaAssignment     Code = 39
+	InvalidConfig                Code = 40
+	NotController                Code = 41
+	InvalidRequest               Code = 42
+	PolicyViolation              Code = 44
+	OutOfOrderSequenceNumber     Code = 45
+	InvalidProducerEpoch         Code = 47
+	InvalidTxnState              Code = 48
+	KafkaStorageError            Code = 56
+	FetchSessionIDNotFound       Code = 70
+	FencedLeaderEpoch            Code = 74
+	UnknownLeaderEpoch           Code = 75
+	UnsupportedCompressionType   Code = 76
+	StaleBrokerEpoch             Code = 77
+	OffsetNotAvailable           Code = 78
+	InvalidRecord                Code = 87
+	UnknownTopicID               Code = 100
+	InconsistentTopicID          Code = 103
+)
+
+// Error returns Kafka's name for the code.
+func (c Code) Error() string {
+	if c == None {
+		return "NONE"
+	}
+	return kerr.TypedErrorForCode(int16(c)).Message
+}
+
+// Error is a Kafka error code with a message for the person behind the client.
+type Error struct {
+	Code    Code
+	Message string
+}
+
+// Errorf returns an Error with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap lets errors.Is compare against a Code.
+func (e *Error) Unwrap() error { return e.Code }
+
+// CodeOf returns the code that err carries: None for nil, and UnknownServerError if it has none.
+func CodeOf(err error) Code {
+	if err == nil {
+		return None
+	}
+	if code, ok := errors.AsType[Code](err); ok {
+		return code
+	}
+	return UnknownServerError
+}
+
+// MessageOf returns err for a response's nullable message field.
+func MessageOf(err error) *string {
+	if err == nil {
+		return nil
+	}
+	// A message may quote the request, and has to fit a 16-bit length.
+	return new(fmt.Sprintf("%.2000s", err.Error()))
+}

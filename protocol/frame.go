@@ -1,0 +1,109 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// SizeBytes is the length of the size that opens every frame.
+	SizeBytes = 4
+	// PrefixBytes is how much of a request frame ParsePrefix needs: the size and the API key.
+	PrefixBytes = SizeBytes + 2
+
+	minRequestBytes = 8 // key, version and correlation id
+)
+
+// ErrUnsupportedVersion reports a request of a served API at a version that is not.
+var ErrUnsupportedVersion = errors.New("unsupported version")
+
+// ParsePrefix returns the whole length and the API of the request that starts
+// at b, so that one which cannot be served is refused before it is read.
+func ParsePrefix(b []byte, maxRequestBytes int) (length int, api *API, err error) {
+	size := int(int32(binary.BigEndian.Uint32(b)))
+	key := kmsg.Key(binary.BigEndian.Uint16(b[SizeBytes:]))
+	api = LookupAPI(key)
+	switch {
+	case size < minRequestBytes || size > maxRequestBytes:
+		return 0, nil, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
+			b[:PrefixBytes], size, maxRequestBytes)
+	case api == nil:
+		return 0, nil, fmt.Errorf("API %d (%s) is not served", key, key.Name())
+	case size > api.MaxBytes:
+		return 0, nil, fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, api.MaxBytes)
+	}
+	return SizeBytes + size, api, nil
+}
+
+// Request is a request frame with its header parsed. Body aliases the frame.
+type Request struct {
+	API           *API
+	Version       int16
+	CorrelationID int32
+	Body          []byte
+}
+
+// ParseRequest parses the header of a whole frame that ParsePrefix accepted.
+// With ErrUnsupportedVersion, only Body is missing from the result.
+func ParseRequest(frame []byte) (Request, error) {
+	r := kbin.Reader{Src: frame[SizeBytes:]}
+	request := Request{API: LookupAPI(kmsg.Key(r.Int16())), Version: r.Int16(), CorrelationID: r.Int32()}
+	if api := request.API; request.Version < api.MinVersion || request.Version > api.MaxVersion {
+		return request, fmt.Errorf("%w: %v, where %d to %d are served", ErrUnsupportedVersion, request, api.MinVersion, api.MaxVersion)
+	}
+	if clientIDLength := r.Int16(); clientIDLength > 0 {
+		r.Span(int(clientIDLength))
+	}
+	if request.flexible() {
+		skipTags(&r)
+	}
+	if !r.Ok() {
+		return request, fmt.Errorf("the header of %v is cut short", request)
+	}
+	request.Body = r.Src
+	return request, nil
+}
+
+func (r Request) flexible() bool { return r.Version >= r.API.firstFlexible }
+
+// String names the API and version.
+func (r Request) String() string { return fmt.Sprintf("%s v%d", r.API.Key.Name(), r.Version) }
+
+// Decode reads the body into message, whose byte fields then alias the frame.
+func (r Request) Decode(message kmsg.Request) error {
+	message.SetVersion(r.Version)
+	if message.ReadFrom(r.Body) != nil {
+		return r.malformed()
+	}
+	return nil
+}
+
+func (r Request) malformed() error { return fmt.Errorf("the body of %v is malformed", r) }
+
+func skipTags(r *kbin.Reader) {
+	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
+		r.Uvarint()
+		r.Span(int(r.Uvarint()))
+	}
+}
+
+// hasHeaderTags is false for ApiVersions, which a client must parse before it knows any version.
+func hasHeaderTags(response kmsg.Response) bool {
+	return response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16()
+}
+
+// AppendResponse appends response as a whole frame.
+func AppendResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
+	start := len(dst)
+	dst = kbin.AppendInt32(append(dst, 0, 0, 0, 0), correlationID)
+	if hasHeaderTags(response) {
+		dst = append(dst, 0)
+	}
+	dst = response.AppendTo(dst)
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-SizeBytes))
+	return dst
+}

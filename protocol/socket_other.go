@@ -1,0 +1,5 @@
+//go:build !linux
+
+package protocol
+
+const moreFollows = 0

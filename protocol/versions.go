@@ -1,0 +1,75 @@
+package protocol
+
+import (
+	"iter"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// API describes one kind of request that Gregor serves.
+type API struct {
+	Key                    kmsg.Key
+	MinVersion, MaxVersion int16
+	// MaxBytes caps the frame, because decoding can take many times its size.
+	MaxBytes int
+	// InterBroker requests come from other brokers, never from clients.
+	InterBroker bool
+
+	firstFlexible int16
+}
+
+const (
+	smallRequest = 64 << 10
+	largeRequest = 8 << 20
+	// anySize leaves the cap to socket.request.max.bytes.
+	anySize = math.MaxInt32
+)
+
+// apis is the one table of versions, indexed by key. Clients get the ranges of
+// Kafka 2.8, with Fetch held below the versions that drop old record formats.
+var apis = index([]API{
+	{Key: kmsg.Produce, MaxVersion: 9, MaxBytes: anySize},
+	{Key: kmsg.Fetch, MaxVersion: 11, MaxBytes: largeRequest},
+	{Key: kmsg.ListOffsets, MaxVersion: 6, MaxBytes: largeRequest},
+	{Key: kmsg.Metadata, MaxVersion: 11, MaxBytes: largeRequest},
+	{Key: kmsg.LeaderAndISR, MinVersion: 5, MaxVersion: 5, MaxBytes: anySize, InterBroker: true},
+	{Key: kmsg.UpdateMetadata, MinVersion: 7, MaxVersion: 7, MaxBytes: anySize, InterBroker: true},
+	{Key: kmsg.FindCoordinator, MaxVersion: 3, MaxBytes: smallRequest},
+	{Key: kmsg.ApiVersions, MaxVersion: 3, MaxBytes: smallRequest},
+	{Key: kmsg.CreateTopics, MaxVersion: 7, MaxBytes: largeRequest},
+	{Key: kmsg.InitProducerID, MaxVersion: 4, MaxBytes: smallRequest},
+	{Key: kmsg.DescribeConfigs, MaxVersion: 4, MaxBytes: largeRequest},
+	{Key: kmsg.CreatePartitions, MaxVersion: 3, MaxBytes: largeRequest},
+})
+
+func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {
+	for _, api := range list {
+		for request := api.Key.Request(); api.firstFlexible <= api.MaxVersion; api.firstFlexible++ {
+			if request.SetVersion(api.firstFlexible); request.IsFlexible() {
+				break
+			}
+		}
+		byKey[api.Key] = &api
+	}
+	return byKey
+}
+
+// LookupAPI returns the API with this key, or nil if it is not served.
+func LookupAPI(key kmsg.Key) *API {
+	if key < 0 || int(key) >= len(apis) {
+		return nil
+	}
+	return apis[key]
+}
+
+// APIs yields every served API in key order.
+func APIs() iter.Seq[*API] {
+	return func(yield func(*API) bool) {
+		for _, api := range apis {
+			if api != nil && !yield(api) {
+				return
+			}
+		}
+	}
+}
