@@ -1,0 +1,48 @@
+package conf
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// keyFromVariable follows Kafka's container images.
+	keyFromVariable = strings.NewReplacer("___", "-", "__", "_", "_", ".")
+
+	// notASetting matches KAFKA_* variables that belong to Kafka's scripts, to
+	// container images, or to the links that Kubernetes and Docker inject.
+	notASetting = regexp.MustCompile(`^KAFKA_(HOME|VERSION|DEBUG|USER|GROUP|HOST(NAME|S)?|PORTS|LOGS_DIR|SERVICE_.*|.*LOG4J.*|JMX_.*|` +
+		`(.*_)?(OPTS|SERVICE_(HOST|PORT.*)|PORT_\d+(_.*)?))$`)
+
+	// linkAddress is what Kubernetes puts in NAME_PORT for each service.
+	linkAddress = regexp.MustCompile(`^(tcp|udp|sctp)://`)
+)
+
+// readEnviron lays the KAFKA_* variables over the file. It does not use viper's
+// AutomaticEnv, which reads only this process's environment and cannot list it.
+func (r *reader) readEnviron(environ []string) error {
+	layer := map[string]any{}
+	for _, variable := range slices.Sorted(slices.Values(environ)) {
+		name, text, _ := strings.Cut(variable, "=")
+		text = strings.TrimSpace(text)
+		suffix, ours := strings.CutPrefix(name, "KAFKA_")
+		a := assignment{key: strings.ToLower(keyFromVariable.Replace(suffix)), text: text, origin: name}
+		s := r.table.find(a.key)
+		switch {
+		case !ours || text == "": // templates leave unused variables empty
+			continue
+		case strings.HasSuffix(name, "_PORT") && linkAddress.MatchString(text):
+			continue
+		case s != nil:
+			r.inform(a.at("sets %s from the environment", s.name))
+		case notASetting.MatchString(name):
+			if strings.Contains(text, "java.security.auth.login.config") {
+				r.warn(a.at("the JAAS file is not read: Gregor has no SASL, to clients or to ZooKeeper"))
+			}
+			continue
+		}
+		layer[a.key] = r.numbered(a)
+	}
+	return r.layers.MergeConfigMap(layer)
+}

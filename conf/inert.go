@@ -1,0 +1,227 @@
+package conf
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Why a known key has no effect.
+const (
+	jvmOnly         = "JVM tuning"
+	selfTuned       = "Gregor decides this itself"
+	fixedFormats    = "Gregor's protocol and record format are fixed"
+	noReplication   = "no replication yet"
+	noGroups        = "no consumer groups yet"
+	noCleaner       = "no compaction yet"
+	noTransactions  = "no transactions yet"
+	noQuotas        = "no quotas yet"
+	noMetrics       = "no metrics yet"
+	noSecurity      = "no TLS, SASL or ACLs yet"
+	noTieredStorage = "no tiered storage"
+	noKRaft         = "KRaft only"
+	perListener     = "no per-listener settings yet"
+	retired         = "dropped from Kafka"
+)
+
+// keys is settings of one kind, as "name" or "name=default" between white space.
+type keys struct {
+	kind  kind
+	names string
+}
+
+func inert(reason string, groups ...keys) []setting {
+	var settings []setting
+	for _, group := range groups {
+		for field := range strings.FieldsSeq(group.names) {
+			name, def, _ := strings.Cut(field, "=")
+			settings = append(settings, setting{name: name, kind: group.kind, def: def, inert: reason})
+		}
+	}
+	return settings
+}
+
+// brokerFamily recognizes listener.name.X.key, and the settings of plug-ins.
+func brokerFamily(t *table, key string) *setting {
+	for _, proper := range scopedKeys(key) {
+		if s := t.byKey[proper]; s != nil {
+			return &setting{name: key, kind: s.kind, refusal: s.refusal, inert: perListener}
+		}
+	}
+	if pluginKey.MatchString(key) {
+		return &setting{name: key, kind: password, inert: jvmOnly}
+	}
+	return nil
+}
+
+var pluginKey = regexp.MustCompile(`^(config\.providers|rsm\.config|rlmm\.config)\.[\w.-]+$`)
+
+// inertBrokerSettings are checked for type and otherwise ignored. A default is
+// given where tools may look for one in DescribeConfigs.
+var inertBrokerSettings = slices.Concat(
+	inert(jvmOnly,
+		keys{anyInt, `delete.records.purgatory.purge.interval.requests=1 fetch.purgatory.purge.interval.requests=1000
+			producer.purgatory.purge.interval.requests=1000`},
+		keys{boolean, `auto.include.jmx.reporter=true`},
+		keys{intFrom(1), `background.threads=10 num.io.threads=8 num.network.threads=3 queued.max.requests=500`},
+		keys{list, `config.providers`},
+		keys{word, `zookeeper.clientCnxnSocket`},
+	),
+	inert(selfTuned,
+		keys{anyInt, `compression.gzip.level=-1 compression.lz4.level=9 compression.zstd.level=3 controller.socket.timeout.ms=30000
+			request.timeout.ms=30000`},
+		keys{anyLong, `socket.connection.setup.timeout.max.ms=30000 socket.connection.setup.timeout.ms=10000`},
+		keys{boolean, `log.preallocate=false`},
+		keys{intFrom(0), `log.flush.start.offset.checkpoint.interval.ms=60000 max.incremental.fetch.session.cache.slots=1000`},
+		keys{intFrom(1), `producer.id.expiration.check.interval.ms=600000 socket.listen.backlog.size=50 zookeeper.max.in.flight.requests=10`},
+		keys{longFrom(0), `log.initial.task.delay.ms=30000`},
+		keys{word, `control.plane.listener.name`},
+	),
+	inert(fixedFormats,
+		keys{kafkaVersion, `inter.broker.protocol.version=0.11.0-IV2 log.message.format.version=0.11.0-IV2`},
+	),
+	inert(noReplication,
+		keys{anyInt, `controlled.shutdown.max.retries=3 leader.imbalance.per.broker.percentage=10 num.replica.alter.log.dirs.threads
+			num.replica.fetchers=1 replica.fetch.min.bytes=1 replica.fetch.wait.max.ms=500 replica.socket.receive.buffer.bytes=65536
+			replica.socket.timeout.ms=30000`},
+		keys{anyLong, `controlled.shutdown.retry.backoff.ms=5000 replica.high.watermark.checkpoint.interval.ms=5000
+			replica.lag.time.max.ms=10000`},
+		keys{boolean, `auto.leader.rebalance.enable=true controlled.shutdown.enable=true`},
+		keys{intFrom(0), `replica.fetch.backoff.ms=1000 replica.fetch.max.bytes=1048576 replica.fetch.response.max.bytes=10485760`},
+		keys{longFrom(1), `leader.imbalance.check.interval.seconds=300 unclean.leader.election.interval.ms=300000`},
+		keys{word, `replica.selector.class`},
+	),
+	inert(noGroups,
+		keys{anyInt, `group.initial.rebalance.delay.ms=3000 group.max.session.timeout.ms=300000 group.min.session.timeout.ms=6000
+			group.share.delivery.count.limit group.share.max.record.lock.duration.ms group.share.min.record.lock.duration.ms
+			group.share.partition.max.record.locks group.share.record.lock.duration.ms offset.metadata.max.bytes=4096
+			offsets.topic.compression.codec=0`},
+		keys{anyShort, `group.share.max.groups group.share.max.size offsets.commit.required.acks=-1`},
+		keys{boolean, `group.coordinator.new.enable group.share.enable`},
+		keys{intFrom(0), `group.coordinator.append.linger.ms`},
+		keys{intFrom(1), `group.consumer.heartbeat.interval.ms group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms
+			group.consumer.max.size group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
+			group.consumer.session.timeout.ms group.coordinator.threads group.max.size=2147483647 group.share.heartbeat.interval.ms
+			group.share.max.heartbeat.interval.ms group.share.max.session.timeout.ms group.share.min.heartbeat.interval.ms
+			group.share.min.session.timeout.ms group.share.session.timeout.ms offsets.commit.timeout.ms=5000
+			offsets.load.buffer.size=5242880 offsets.retention.minutes=10080`},
+		keys{list, `group.consumer.assignors group.coordinator.rebalance.protocols`},
+		keys{longFrom(1), `offsets.retention.check.interval.ms=600000`},
+		keys{word, `group.consumer.migration.policy`},
+	),
+	inert(noCleaner,
+		keys{anyDouble, `log.cleaner.io.buffer.load.factor=0.9 log.cleaner.io.max.bytes.per.second=1.7976931348623157E308`},
+		keys{anyLong, `log.cleaner.dedupe.buffer.size=134217728`},
+		keys{boolean, `log.cleaner.enable=true`},
+		keys{double(0, 1), `log.cleaner.min.cleanable.ratio=0.5`},
+		keys{intFrom(0), `log.cleaner.io.buffer.size=524288 log.cleaner.threads=1`},
+		keys{longFrom(0), `log.cleaner.backoff.ms=15000 log.cleaner.delete.retention.ms=86400000 log.cleaner.min.compaction.lag.ms=0`},
+		keys{longFrom(1), `log.cleaner.max.compaction.lag.ms=9223372036854775807`},
+	),
+	inert(noTransactions,
+		keys{boolean, `transaction.partition.verification.enable=true`},
+		keys{intFrom(1), `transaction.abort.timed.out.transaction.cleanup.interval.ms=60000 transaction.max.timeout.ms=900000
+			transaction.remove.expired.transaction.cleanup.interval.ms=3600000 transaction.state.log.load.buffer.size=5242880
+			transactional.id.expiration.ms=604800000`},
+	),
+	inert(noQuotas,
+		keys{className, `client.quota.callback.class`},
+		keys{intFrom(0), `max.connection.creation.rate=2147483647 max.connections=2147483647 max.connections.per.ip=2147483647`},
+		keys{intFrom(1), `alter.log.dirs.replication.quota.window.num=11 alter.log.dirs.replication.quota.window.size.seconds=1
+			controller.quota.window.num=11 controller.quota.window.size.seconds=1 quota.window.num=11 quota.window.size.seconds=1
+			replication.quota.window.num=11 replication.quota.window.size.seconds=1`},
+		keys{word, `max.connections.per.ip.overrides`},
+	),
+	inert(noMetrics,
+		keys{boolean, `kafka.csv.metrics.reporter.enabled`},
+		keys{intFrom(1), `kafka.metrics.polling.interval.secs=10 metrics.num.samples=2 telemetry.max.bytes=1048576`},
+		keys{list, `kafka.metrics.reporters metric.reporters`},
+		keys{longFrom(1), `metrics.sample.window.ms=30000`},
+		keys{word, `metrics.recording.level=INFO kafka.csv.metrics.dir`},
+	),
+	inert(noSecurity,
+		keys{anyDouble, `sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor sasl.login.refresh.window.factor
+			sasl.login.refresh.window.jitter`},
+		keys{anyInt, `password.encoder.iterations password.encoder.key.length sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
+			sasl.oauthbearer.clock.skew.seconds sasl.server.max.receive.size=524288`},
+		keys{anyLong, `connections.max.reauth.ms=0 sasl.kerberos.min.time.before.relogin sasl.login.retry.backoff.max.ms
+			sasl.login.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.refresh.ms sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms
+			sasl.oauthbearer.jwks.endpoint.retry.backoff.ms`},
+		keys{anyShort, `sasl.login.refresh.buffer.seconds sasl.login.refresh.min.period.seconds`},
+		keys{boolean, `ssl.allow.dn.changes=false ssl.allow.san.changes=false zookeeper.ssl.crl.enable zookeeper.ssl.ocsp.enable
+			allow.everyone.if.no.acl.found`},
+		keys{className, `sasl.client.callback.handler.class sasl.login.callback.handler.class sasl.login.class
+			sasl.server.callback.handler.class ssl.engine.factory.class`},
+		keys{intFrom(0), `connection.failed.authentication.delay.ms=100`},
+		keys{list, `sasl.kerberos.principal.to.local.rules sasl.oauthbearer.expected.audience ssl.cipher.suites
+			ssl.enabled.protocols=TLSv1.2,TLSv1.3 zookeeper.ssl.cipher.suites zookeeper.ssl.enabled.protocols`},
+		keys{longFrom(1), `delegation.token.expiry.check.interval.ms delegation.token.expiry.time.ms delegation.token.max.lifetime.ms`},
+		keys{oneOf("none", "requested", "required"), `ssl.client.auth=none`},
+		keys{password, `delegation.token.master.key delegation.token.secret.key password.encoder.old.secret password.encoder.secret
+			sasl.jaas.config ssl.key.password ssl.keystore.certificate.chain ssl.keystore.key ssl.keystore.password
+			ssl.truststore.certificates ssl.truststore.password zookeeper.ssl.keystore.password zookeeper.ssl.truststore.password`},
+		keys{word, `password.encoder.cipher.algorithm password.encoder.keyfactory.algorithm sasl.kerberos.kinit.cmd
+			sasl.oauthbearer.expected.issuer sasl.oauthbearer.jwks.endpoint.url sasl.oauthbearer.scope.claim.name
+			sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url security.providers
+			ssl.endpoint.identification.algorithm=https ssl.keymanager.algorithm=SunX509 ssl.keystore.location ssl.keystore.type=JKS
+			ssl.principal.mapping.rules=DEFAULT ssl.protocol=TLSv1.3 ssl.provider ssl.secure.random.implementation
+			ssl.trustmanager.algorithm=PKIX ssl.truststore.location ssl.truststore.type=JKS
+			zookeeper.ssl.endpoint.identification.algorithm zookeeper.ssl.keystore.location zookeeper.ssl.keystore.type
+			zookeeper.ssl.protocol zookeeper.ssl.truststore.location zookeeper.ssl.truststore.type super.users`},
+	),
+	inert(noTieredStorage,
+		keys{anyDouble, `remote.log.manager.task.retry.jitter`},
+		keys{anyInt, `remote.log.manager.copier.thread.pool.size remote.log.manager.expiration.thread.pool.size`},
+		keys{anyLong, `log.local.retention.bytes=-2 log.local.retention.ms=-2`},
+		keys{intFrom(0), `remote.log.metadata.custom.metadata.max.bytes`},
+		keys{intFrom(1), `remote.fetch.max.wait.ms remote.log.manager.copy.quota.window.num remote.log.manager.copy.quota.window.size.seconds
+			remote.log.manager.fetch.quota.window.num remote.log.manager.fetch.quota.window.size.seconds
+			remote.log.manager.thread.pool.size remote.log.reader.max.pending.tasks remote.log.reader.threads`},
+		keys{longFrom(1), `remote.log.index.file.cache.total.size.bytes remote.log.manager.copy.max.bytes.per.second
+			remote.log.manager.fetch.max.bytes.per.second remote.log.manager.task.interval.ms
+			remote.log.manager.task.retry.backoff.max.ms remote.log.manager.task.retry.backoff.ms`},
+		keys{word, `remote.log.metadata.manager.class.name remote.log.metadata.manager.class.path remote.log.metadata.manager.impl.prefix
+			remote.log.metadata.manager.listener.name remote.log.storage.manager.class.name remote.log.storage.manager.class.path
+			remote.log.storage.manager.impl.prefix`},
+	),
+	inert(noKRaft,
+		keys{anyInt, `broker.heartbeat.interval.ms broker.session.timeout.ms controller.quorum.append.linger.ms
+			controller.quorum.election.backoff.max.ms controller.quorum.election.timeout.ms controller.quorum.fetch.timeout.ms
+			controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms initial.broker.registration.timeout.ms
+			metadata.log.segment.bytes metadata.log.segment.min.bytes`},
+		keys{anyLong, `metadata.log.segment.ms metadata.max.retention.bytes metadata.max.retention.ms`},
+		keys{boolean, `eligible.leader.replicas.enable unstable.api.versions.enable unstable.feature.versions.enable`},
+		keys{intFrom(0), `metadata.max.idle.interval.ms`},
+		keys{intFrom(1), `max.request.partition.size.limit zookeeper.metadata.migration.min.batch.size`},
+		keys{longFrom(0), `metadata.log.max.snapshot.interval.ms server.max.startup.time.ms`},
+		keys{longFrom(1), `log.dir.failure.timeout.ms metadata.log.max.record.bytes.between.snapshots`},
+		keys{word, `early.start.listeners metadata.log.dir sasl.mechanism.controller.protocol`},
+	),
+	inert(retired,
+		keys{anyInt, `zookeeper.sync.time.ms controller.message.queue.size log.cleanup.interval.mins`},
+		keys{anyLong, `log.delete.delay.ms replica.lag.max.messages`},
+		keys{boolean, `unstable.metadata.versions.enable`},
+		keys{list, `log.cleanup.policy.per.topic log.flush.interval.ms.per.topic log.retention.bytes.per.topic log.retention.hours.per.topic
+			log.roll.hours.per.topic log.segment.bytes.per.topic`},
+		keys{longFrom(1), `quota.consumer.default quota.producer.default`},
+	),
+)
+
+var inertTopicSettings = slices.Concat(
+	[]setting{
+		inheriting("compression.gzip.level", "compression.gzip.level").of(integer(TypeInt, -1, 9).nonZero("the default")),
+		inheriting("compression.lz4.level", "compression.lz4.level").of(integer(TypeInt, 1, 17)),
+		inheriting("compression.zstd.level", "compression.zstd.level").of(integer(TypeInt, -131072, 22)),
+		inheriting("preallocate", "log.preallocate"),
+		inheriting("message.format.version", "log.message.format.version"),
+		inheriting("delete.retention.ms", "log.cleaner.delete.retention.ms"),
+		inheriting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+		inheriting("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"),
+		inheriting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio"),
+		inheriting("local.retention.bytes", "log.local.retention.bytes").of(longFrom(-2)),
+		inheriting("local.retention.ms", "log.local.retention.ms").of(longFrom(-2)),
+	},
+	inert(noQuotas, keys{throttledReplicas, `follower.replication.throttled.replicas leader.replication.throttled.replicas`}),
+	inert(noTieredStorage, keys{boolean, `remote.log.copy.disable=false remote.log.delete.on.disable=false`}),
+	refused(tieredStorage, keys{boolean, `remote.storage.enable=false`}),
+)

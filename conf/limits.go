@@ -1,0 +1,14 @@
+package conf
+
+// Ceilings that no setting moves. Each is far above real use.
+const (
+	// MaxDecompressedBatchBytes bounds what one record batch may inflate to.
+	// A batch that needs more is refused.
+	MaxDecompressedBatchBytes = 256 << 20
+
+	// MaxPartitionsPerRequest bounds the partitions that one request may create.
+	MaxPartitionsPerRequest = 100_000
+
+	// MaxPropertiesFileBytes bounds a properties file. A larger one is refused.
+	MaxPropertiesFileBytes = 4 << 20
+)

@@ -1,0 +1,182 @@
+package conf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const plaintext = "PLAINTEXT"
+
+// Listener is a named address on which a broker is reached.
+type Listener struct {
+	Name     string // in upper case
+	Protocol string // the security protocol
+	Host     string // empty means every interface or, when advertised, this machine's host name
+	Port     int    // 0 means a free port or, when advertised, the one that was bound
+}
+
+// Address returns host:port.
+func (l Listener) Address() string { return joinHostPort(l.Host, l.Port) }
+
+// String returns the listener as it is written in the settings.
+func (l Listener) String() string { return l.Name + "://" + l.Address() }
+
+var (
+	securityProtocol = oneOf(plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+	listenerList     = checkedBy("NAME://host:port, with commas between", parseListeners).optional()
+	protocolMap      = checkedBy("NAME:PROTOCOL, with commas between", parseProtocolMap).optional()
+
+	listenerName = regexp.MustCompile(`^[\w-]+$`)
+)
+
+func parseListeners(text string) ([]Listener, error) {
+	var listeners []Listener
+	for _, item := range splitList(text) {
+		name, address, ok := strings.Cut(item, "://")
+		if !ok || !listenerName.MatchString(name) {
+			return nil, fmt.Errorf("%q is not NAME://host:port, as in PLAINTEXT://localhost:9092", item)
+		}
+		host, port, err := parseHostPort(address)
+		if err != nil {
+			return nil, err
+		}
+		name = strings.ToUpper(name)
+		if indexOfListener(listeners, name) >= 0 {
+			return nil, fmt.Errorf("two listeners are named %s; give each its own name, and list the names in listener.security.protocol.map", name)
+		}
+		listeners = append(listeners, Listener{Name: name, Host: host, Port: port})
+	}
+	if len(listeners) == 0 {
+		return nil, errors.New("expected NAME://host:port")
+	}
+	return listeners, nil
+}
+
+func parseProtocolMap(text string) (map[string]string, error) {
+	protocols := map[string]string{}
+	for _, item := range splitList(text) {
+		name, protocol, _ := strings.Cut(strings.ToUpper(item), ":")
+		name, protocol = strings.TrimSpace(name), strings.TrimSpace(protocol)
+		// TRACE is in the default of Kafka 0.11, and so in files copied from its log.
+		if _, err := securityProtocol.parse(protocol); err != nil && protocol != "TRACE" || !listenerName.MatchString(name) {
+			return nil, fmt.Errorf("%q is not NAME:PROTOCOL, where the protocol is %s", item, securityProtocol.expects)
+		}
+		if earlier, ok := protocols[name]; ok && earlier != protocol {
+			return nil, fmt.Errorf("%s is given two protocols", name)
+		}
+		protocols[name] = protocol
+	}
+	return protocols, nil
+}
+
+func indexOfListener(listeners []Listener, name string) int {
+	return slices.IndexFunc(listeners, func(l Listener) bool { return l.Name == name })
+}
+
+func (r *reader) resolveListeners(b *Broker) error {
+	var err error
+	if b.Listeners, err = r.boundListeners(b.ZooKeeper.Embedded); err != nil {
+		return err
+	}
+	b.InterBrokerListener = strings.ToUpper(cmp.Or(r.text("inter.broker.listener.name"), plaintext))
+	if b.AdvertisedListeners, err = r.advertisedListeners(b.Listeners, b.InterBrokerListener); err != nil {
+		return err
+	}
+	if indexOfListener(b.AdvertisedListeners, b.InterBrokerListener) < 0 {
+		return r.firstSet("inter.broker.listener.name", "advertised.listeners", "listeners").errorf(
+			"brokers reach each other on the listener %q, which is not advertised; set inter.broker.listener.name to one that is", b.InterBrokerListener)
+	}
+	return nil
+}
+
+// firstSet picks the assignment to blame.
+func (r *reader) firstSet(names ...string) assignment {
+	return r.given[names[max(slices.IndexFunc(names, r.isSet), 0)]]
+}
+
+func (r *reader) boundListeners(embedded bool) ([]Listener, error) {
+	if !r.isSet("listeners") {
+		host := r.host("host.name")
+		if host == "" && embedded {
+			host = "localhost"
+		}
+		listeners := []Listener{{Name: plaintext, Host: host, Port: int(r.int32("port"))}}
+		return listeners, r.assignProtocols(listeners)
+	}
+	r.warnShadowed("listeners", "host.name", "port")
+	listeners, _ := parseListeners(r.text("listeners"))
+	for i, l := range listeners {
+		for _, earlier := range listeners[:i] {
+			if l.Port != 0 && l.Port == earlier.Port && !differentFamilies(l.Host, earlier.Host) {
+				return nil, r.given["listeners"].errorf("%s and %s have the same port", earlier.Name, l.Name)
+			}
+		}
+	}
+	return listeners, r.assignProtocols(listeners)
+}
+
+// differentFamilies reports whether one host is an IPv4 address and the other an IPv6 one.
+func differentFamilies(a, b string) bool {
+	first, errA := netip.ParseAddr(a)
+	second, errB := netip.ParseAddr(b)
+	return errA == nil && errB == nil && first.Is4() != second.Is4()
+}
+
+// host returns a checked setting of kind hostOnly without its brackets.
+func (r *reader) host(name string) string { return strings.Trim(r.text(name), "[]") }
+
+func (r *reader) assignProtocols(listeners []Listener) error {
+	const mapKey = "listener.security.protocol.map"
+	protocols, _ := parseProtocolMap(r.text(mapKey))
+	for i, l := range listeners {
+		switch protocol := protocols[l.Name]; protocol {
+		case plaintext:
+			listeners[i].Protocol = protocol
+		case "":
+			return r.firstSet("listeners", mapKey).errorf("the listener %s has no protocol; add %s:PLAINTEXT to %s", l.Name, l.Name, mapKey)
+		default:
+			return r.firstSet("listeners", mapKey).errorf("the listener %s asks for %s, and Gregor serves only PLAINTEXT", l.Name, protocol)
+		}
+	}
+	return nil
+}
+
+func (r *reader) advertisedListeners(bound []Listener, interBroker string) ([]Listener, error) {
+	advertised := slices.Clone(bound)
+	if r.isSet("advertised.listeners") {
+		r.warnShadowed("advertised.listeners", "advertised.host.name", "advertised.port")
+		advertised, _ = parseListeners(r.text("advertised.listeners"))
+	} else {
+		for i := range advertised {
+			l := &advertised[i]
+			if isWildcard(l.Host) {
+				l.Host = ""
+			}
+			if l.Name != interBroker {
+				continue
+			}
+			l.Host = cmp.Or(r.host("advertised.host.name"), l.Host)
+			l.Port = cmp.Or(r.intOrZero("advertised.port"), l.Port)
+		}
+	}
+
+	source := r.firstSet("advertised.listeners", "advertised.host.name")
+	for i, l := range advertised {
+		at := indexOfListener(bound, l.Name)
+		switch {
+		case at < 0:
+			return nil, source.errorf("listeners has none named %s", l.Name)
+		case isWildcard(l.Host):
+			return nil, source.errorf("clients cannot connect to %s; advertise a name or address that they can reach", l.Host)
+		case isLoopback(bound[at].Host) && !isLoopback(l.Host):
+			r.warn(source.remark("the broker listens only on %s, which other machines cannot reach; to serve them, change listeners", bound[at].Address()))
+		}
+		advertised[i].Protocol = bound[at].Protocol
+	}
+	return advertised, nil
+}
