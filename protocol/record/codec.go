@@ -1,0 +1,84 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gregor/conf"
+)
+
+// Codec is a compression type, numbered as in an entry's attributes.
+type Codec int8
+
+// The codecs. Zstd exists only in batches.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+var codecNames = []string{None: "none", Gzip: "gzip", Snappy: "snappy", LZ4: "lz4", Zstd: "zstd"}
+
+var (
+	errDecompressedSize = fmt.Errorf("%w: over %d bytes when decompressed", ErrTooLarge, conf.MaxDecompressedBatchBytes)
+	errFraming          = errors.New("the framing does not match the stream's size")
+)
+
+// String returns the codec's name as producers spell it.
+func (c Codec) String() string {
+	if c < None || c > Zstd {
+		return fmt.Sprintf("codec(%d)", int8(c))
+	}
+	return codecNames[c]
+}
+
+// ParseCodec returns the codec that Kafka calls name. Producers say "none" where topics say
+// "uncompressed". A topic's "producer" is not a codec.
+func ParseCodec(name string) (Codec, bool) {
+	if i := slices.Index(codecNames, name); i >= 0 {
+		return Codec(i), true
+	}
+	return None, name == "uncompressed"
+}
+
+// compress appends src to dst in the form that every client can read in an entry of that magic.
+func compress(dst []byte, codec Codec, magic int8, src []byte) []byte {
+	switch codec {
+	case None:
+		return append(dst, src...)
+	case Gzip:
+		return compressGzip(dst, src)
+	case Snappy:
+		return compressSnappy(dst, src)
+	case LZ4:
+		return compressLZ4(dst, src, magic)
+	case Zstd:
+		return compressZstd(dst, src)
+	}
+	panic(fmt.Sprintf("record: cannot compress with %v", codec))
+}
+
+// decompress returns the content of src, which it puts in the empty buffer b unless the codec is None.
+func (b *buffer) decompress(codec Codec, magic int8, src []byte) ([]byte, error) {
+	var err error
+	switch codec {
+	case None:
+		return src, nil
+	case Gzip:
+		err = b.decompressGzip(src)
+	case Snappy:
+		err = b.decompressSnappy(src)
+	case LZ4:
+		err = b.decompressLZ4(src, magic)
+	case Zstd:
+		err = b.decompressZstd(src)
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		// The cause is flattened so that no caller takes a stream's io.EOF for that of its file.
+		err = fmt.Errorf("%w: bad %v data: %s", ErrInvalid, codec, err.Error())
+	}
+	return b.bytes, err
+}
