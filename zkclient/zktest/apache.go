@@ -1,0 +1,161 @@
+package zktest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	debianJar    = "/usr/share/java/zookeeper.jar"
+	debianLogger = "/usr/share/java/slf4j-simple.jar"
+
+	startTimeout = 2 * time.Minute
+	// startAttempts allows for another process taking the chosen port first.
+	startAttempts = 3
+
+	apacheSettings = `dataDir=%s
+clientPortAddress=127.0.0.1
+clientPort=%d
+tickTime=50
+minSessionTimeout=100
+maxSessionTimeout=60000
+maxClientCnxns=0
+admin.enableServer=false
+4lw.commands.whitelist=ruok,srvr,conf
+forceSync=no
+preAllocSize=1024
+`
+
+	// untilStdinCloses runs its arguments and kills its process group when
+	// stdin closes, which happens however the test process ends.
+	untilStdinCloses = `exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@"`
+)
+
+var errExited = errors.New("it exited")
+
+// Apache starts an empty Apache ZooKeeper and returns its address. It grants
+// session timeouts from 100 ms to a minute and stops when the test ends. The
+// installation is the one in ZOOKEEPER_HOME, or else Debian's; without one the
+// test ends in Missing.
+func Apache(t testing.TB) string {
+	t.Helper()
+	classPath := apacheClassPath(t)
+	for attempt := 1; ; attempt++ {
+		addr, err := startApache(t, classPath)
+		if err == nil {
+			return addr
+		}
+		if attempt == startAttempts || !errors.Is(err, errExited) {
+			t.Fatalf("start Apache ZooKeeper: %v", err)
+		}
+	}
+}
+
+func apacheClassPath(t testing.TB) string {
+	t.Helper()
+	if _, err := exec.LookPath("java"); err != nil {
+		Missing(t, "Apache ZooKeeper")
+	}
+	if home := os.Getenv("ZOOKEEPER_HOME"); home != "" {
+		return filepath.Join(home, "*") + ":" + filepath.Join(home, "lib", "*")
+	}
+	if _, err := os.Stat(debianJar); err != nil {
+		Missing(t, "Apache ZooKeeper")
+	}
+	return debianJar + ":" + debianLogger
+}
+
+func startApache(t testing.TB, classPath string) (string, error) {
+	addr, err := freeAddr()
+	if err != nil {
+		return "", err
+	}
+	// Not t.TempDir: that holds the test's name, which Java may fail to decode.
+	dir, err := os.MkdirTemp("", "zookeeper")
+	if err != nil {
+		return "", err
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	settings := filepath.Join(dir, "zoo.cfg")
+	if err := os.WriteFile(settings, fmt.Appendf(nil, apacheSettings, dir, addr.Port), 0o600); err != nil {
+		return "", err
+	}
+	output, err := os.Create(filepath.Join(dir, "output"))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = output.Close() }()
+
+	cmd := exec.Command("sh", "-c", untilStdinCloses, "sh", "java",
+		"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-Dzookeeper.jmx.log4j.disable=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", classPath, "org.apache.zookeeper.server.ZooKeeperServerMain", settings)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stdout, cmd.Stderr = output, output
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return "", err
+	}
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait() // Being killed is its normal end.
+	}()
+	t.Cleanup(func() {
+		_ = stdin.Close()
+		<-exited
+	})
+
+	if err := awaitServing(addr.String(), dir, exited); err != nil {
+		printed, _ := os.ReadFile(output.Name())
+		return "", fmt.Errorf("%w, having printed:\n%s", err, printed)
+	}
+	return addr.String(), nil
+}
+
+func freeAddr() (*net.TCPAddr, error) {
+	listener, err := net.Listen("tcp", anyLoopbackPort)
+	if err != nil {
+		return nil, err
+	}
+	return listener.Addr().(*net.TCPAddr), listener.Close()
+}
+
+func awaitServing(addr, dir string, exited <-chan struct{}) error {
+	timeout := time.After(startTimeout)
+	for !servesFrom(addr, dir) {
+		select {
+		case <-exited:
+			return errExited
+		case <-timeout:
+			return fmt.Errorf("it did not answer within %v", startTimeout)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+// servesFrom tells our server from another test's that won the same port.
+func servesFrom(addr, dir string) bool {
+	conn, err := net.DialTimeout("tcp", addr, time.Second)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(conn, "conf")
+	answer, _ := io.ReadAll(conn)
+	return strings.Contains(string(answer), dir)
+}
