@@ -209,7 +209,7 @@ var inertBrokerSettings = slices.Concat(
 
 var inertTopicSettings = slices.Concat(
 	[]setting{
-		inheriting("compression.gzip.level", "compression.gzip.level").of(integer(TypeInt, -1, 9).nonZero("the default")),
+		inheriting("compression.gzip.level", "compression.gzip.level").of(matching(TypeInt, "1 to 9, or -1", `^(-1|[1-9])$`)),
 		inheriting("compression.lz4.level", "compression.lz4.level").of(integer(TypeInt, 1, 17)),
 		inheriting("compression.zstd.level", "compression.zstd.level").of(integer(TypeInt, -131072, 22)),
 		inheriting("preallocate", "log.preallocate"),

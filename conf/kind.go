@@ -114,11 +114,14 @@ func integer(typ Type, least, most int64) kind {
 	})
 }
 
-// nonZero is for limits where a negative number means none, and 0 is more
+// nonZero is for limits where any negative number means none, and 0 is more
 // likely to be meant as that than as "nothing".
 func (k kind) nonZero(negative string) kind {
 	return simple(k.typ, "a positive whole number, or -1 for "+negative, func(text string) (string, bool) {
 		value, err := k.parse(text)
+		if strings.HasPrefix(value, "-") {
+			value = "-1"
+		}
 		return value, err == nil && value != "0"
 	})
 }

@@ -96,7 +96,7 @@ func scopedKeys(key string) []string {
 func (t *table) nearest(key string) string {
 	key = strings.ToLower(key)
 	// A look-alike of '=' or of a space, such as '＝', leaves the value in the key.
-	if end := strings.IndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII }); end > 0 {
+	if end := strings.IndexFunc(key, isLookAlike); end > 0 {
 		if s := t.byKey[key[:end]]; s != nil {
 			return s.name
 		}
@@ -111,6 +111,8 @@ func (t *table) nearest(key string) string {
 	}
 	return ""
 }
+
+func isLookAlike(r rune) bool { return r > unicode.MaxASCII && !unicode.IsLetter(r) }
 
 // withinOneSlip reports whether a becomes b by at most one added, dropped or
 // changed letter, or one swap of neighbours.

@@ -88,7 +88,7 @@ func (b *Broker) Topic(overrides map[string]string) (Topic, error) {
 
 		SegmentMs:         number("segment.ms"),
 		SegmentJitterMs:   number("segment.jitter.ms"),
-		RetentionMs:       max(number("retention.ms"), -1),
+		RetentionMs:       number("retention.ms"),
 		RetentionBytes:    max(number("retention.bytes"), -1),
 		FlushMessages:     number("flush.messages"),
 		FlushMs:           number("flush.ms"),
