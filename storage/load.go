@@ -1,0 +1,265 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gregor/conf"
+	"gregor/protocol"
+	"gregor/protocol/record"
+	"gregor/storage/vfs"
+)
+
+func (d *logDir) newLog(tp protocol.TopicPartition, config conf.Topic) *Log {
+	l := &Log{partition: tp, dir: d, path: filepath.Join(d.path, tp.String())}
+	l.logger = d.manager.options.Logger.WithField("partition", tp.String())
+	l.firstUndecided = math.MaxInt64
+	l.SetConfig(config)
+	return l
+}
+
+// createLog makes an empty log. The first Sync makes it durable.
+func (d *logDir) createLog(tp protocol.TopicPartition, id protocol.TopicID, config conf.Topic) (*Log, error) {
+	l := d.newLog(tp, config)
+	// The directory may be left from an attempt that failed further on.
+	if err := d.fs.Mkdir(l.path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	if err := vfs.WriteFile(d.fs, filepath.Join(l.path, partitionMetadataFile), encodeTopicID(id)); err != nil {
+		return nil, err
+	}
+	first, err := l.createSegment(0)
+	l.topicID, l.segments, l.owed.creation = id, []*segment{first}, true
+	return l, err
+}
+
+// loadLog opens a log that is on disk, recovering it unless the last stop was clean.
+func (d *logDir) loadLog(tp protocol.TopicPartition, id protocol.TopicID, config conf.Topic, clean bool) (_ *Log, err error) {
+	l := d.newLog(tp, config)
+	l.topicID = id
+	defer func() {
+		if err != nil {
+			l.dropFiles()
+		}
+	}()
+	saved := d.savedOffsets(tp)
+	withTxnIndex, err := l.listFiles(saved.Start)
+	if err != nil {
+		return nil, err
+	}
+	if clean {
+		if clean, err = l.active().endsWell(saved.Synced); err != nil {
+			return nil, err
+		}
+	}
+	if !clean {
+		if err := l.recover(saved.Synced); err != nil {
+			return nil, err
+		}
+	}
+	l.End, l.activeSize = l.active().end, l.active().size.Load()
+	l.Start, l.Synced = min(max(saved.Start, l.segments[0].base), l.End), l.End
+	if err := l.loadState(withTxnIndex); err != nil {
+		return nil, err
+	}
+	l.setHighWatermark(saved.HighWatermark)
+	if err := l.startRollClock(); err != nil {
+		return nil, err
+	}
+	// What recovery found may be only in the page cache of the process that died.
+	return l, l.sync()
+}
+
+// listFiles finds the segments and snapshots, clears away leftovers, and returns the bases that have a .txnindex.
+func (l *Log) listFiles(start int64) (withTxnIndex []int64, err error) {
+	infos, err := l.dir.fs.ReadDir(l.path)
+	if err != nil {
+		return nil, err
+	}
+	var leftovers []string
+	for _, info := range infos {
+		if strings.HasSuffix(info.Name, ".swap") {
+			return nil, fmt.Errorf("%s is from a compaction that Apache Kafka did not finish: start and stop Kafka once on this dir", info.Name)
+		}
+		if base, suffix, ok := parseSegmentName(info.Name); ok && suffix == logSuffix {
+			l.segments = append(l.segments, l.newSegment(base, info.Size))
+		}
+	}
+	for _, info := range infos {
+		base, suffix, ok := parseSegmentName(info.Name)
+		switch ext := filepath.Ext(info.Name); {
+		case ext == vfs.TempSuffix, ok && (ext == deletedSuffix || ext == ".cleaned"):
+			leftovers = append(leftovers, info.Name)
+		case ok && suffix == snapshotSuffix:
+			l.snapshots = append(l.snapshots, base)
+		case ok && (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == txnIndexSuffix):
+			if len(l.segments) == 0 || l.segments[l.segmentOf(base)].base != base {
+				leftovers = append(leftovers, info.Name)
+			} else if suffix == txnIndexSuffix {
+				withTxnIndex = append(withTxnIndex, base)
+			}
+		}
+	}
+	for _, name := range leftovers {
+		if err := l.dir.remove(filepath.Join(l.path, name)); err != nil {
+			return nil, err
+		}
+	}
+	if len(l.segments) == 0 {
+		first, err := l.createSegment(start)
+		if err != nil {
+			return nil, err
+		}
+		l.segments, l.owed.dirEntries = []*segment{first}, true
+	}
+	return withTxnIndex, nil
+}
+
+// endsWell loads the active segment after a clean stop, and reports whether it ends as that stop left it.
+func (s *segment) endsWell(recoveryPoint int64) (bool, error) {
+	summary, err := s.describe()
+	if err != nil {
+		return false, err
+	}
+	scan := s.scan(int64(s.offsets.last.value), s.size.Load())
+	defer scan.close()
+	for scan.next() {
+		scan.verify()
+	}
+	if isDamage(scan.err) {
+		return false, nil
+	}
+	return summary.end == recoveryPoint, scan.err
+}
+
+// loadState restores producers, leader epochs and aborted transactions from their files and the batches after them.
+func (l *Log) loadState(withTxnIndex []int64) error {
+	from, err := l.loadSnapshot()
+	if err != nil {
+		return err
+	}
+	epochsWhole, err := l.loadEpochs()
+	if err != nil {
+		return err
+	}
+	indexed := make([][]abortedTransaction, len(l.segments))
+	for i, s := range l.segments {
+		if _, has := slices.BinarySearch(withTxnIndex, s.base); has {
+			if indexed[i], err = s.readTxnIndex(); err != nil {
+				return err
+			}
+		}
+		_, end := l.bounds(i)
+		for _, t := range indexed[i] {
+			if t.lastOffset < end {
+				l.aborted = append(l.aborted, t)
+			}
+		}
+	}
+
+	replayFrom := from
+	if !epochsWhole {
+		replayFrom = 0
+	}
+	l.epochs.dropFrom(replayFrom)
+	if err := l.replay(replayFrom, from); err != nil {
+		return err
+	}
+	l.epochs.dropBelow(l.Start)
+	l.firstUndecided = l.producers.firstUndecided()
+
+	rest := l.aborted
+	for i, s := range l.segments {
+		_, end := l.bounds(i)
+		n := 0
+		for n < len(rest) && rest[n].lastOffset < end {
+			n++
+		}
+		if !slices.Equal(rest[:n], indexed[i]) {
+			if err := s.writeTxnIndex(rest[:n]); err != nil {
+				return err
+			}
+		}
+		rest = rest[n:]
+	}
+	return nil
+}
+
+// loadSnapshot restores the latest snapshot that is whole and within the log, and returns its offset.
+func (l *Log) loadSnapshot() (int64, error) {
+	offset := int64(0)
+	for _, candidate := range slices.Backward(l.snapshots) {
+		if candidate > l.End {
+			continue
+		}
+		encoded, err := vfs.ReadFile(l.dir.fs, l.snapshotPath(candidate))
+		if err != nil {
+			return 0, err
+		}
+		if ps, ok := decodeSnapshot(encoded); ok {
+			l.producers, offset = ps, candidate
+			break
+		}
+	}
+	// A later one describes records that are gone, and must not return once the log regrows past it.
+	before := len(l.snapshots)
+	err := l.removeSnapshots(func(candidate int64) bool { return candidate > offset })
+	l.owed.dirEntries = l.owed.dirEntries || len(l.snapshots) < before
+	return offset, err
+}
+
+// replay takes leader epochs from the batches at or above one offset, and producer state from those at or above another.
+func (l *Log) replay(epochsFrom, producersFrom int64) error {
+	now := time.Now().UnixMilli()
+	for i := l.segmentOf(epochsFrom); i < len(l.segments) && epochsFrom < l.End; i++ {
+		s := l.segments[i]
+		size, _ := l.bounds(i)
+		start, err := s.locate(epochsFrom, size)
+		if err != nil {
+			return err
+		}
+		scan := s.scan(start.position, size)
+		for scan.next() {
+			h := &scan.header
+			l.epochs.assign(h.LeaderEpoch, h.BaseOffset)
+			if h.ProducerID < 0 || h.BaseOffset < producersFrom {
+				continue
+			}
+			l.producers.update(h, now)
+			if h.Control && scan.verify() {
+				l.replayMarker(h, scan.entry())
+			}
+		}
+		scan.close()
+		if scan.err != nil {
+			return scan.err
+		}
+	}
+	return nil
+}
+
+func (l *Log) replayMarker(h *record.Header, batch []byte) {
+	marker, err := record.ParseMarker(batch)
+	if err != nil {
+		return // emptied by compaction, or a control record of another kind
+	}
+	t, aborted := l.producers.endTransaction(h, marker)
+	if n := len(l.aborted); aborted && (n == 0 || l.aborted[n-1].lastOffset < t.lastOffset) {
+		l.aborted = append(l.aborted, t)
+	}
+}
+
+func (l *Log) startRollClock() error {
+	scan := l.active().scan(0, l.activeSize)
+	defer scan.close()
+	if scan.next() {
+		l.roll.start(timeOf(&scan.header, time.Now()), l.Config())
+	}
+	return scan.err
+}

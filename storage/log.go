@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gregor/conf"
+	"gregor/protocol"
+	"gregor/protocol/record"
+)
+
+// Log is one partition's records on this broker. It is safe for concurrent use.
+type Log struct {
+	partition protocol.TopicPartition
+	dir       *logDir
+	path      string
+	logger    logrus.FieldLogger
+	config    atomic.Pointer[conf.Topic]
+	topicID   protocol.TopicID // used only by Manager.Open
+
+	// syncMu makes syncs take turns, and guards the files that only they write.
+	syncMu    sync.Mutex
+	snapshots []int64 // offsets of the .snapshot files, rising
+
+	// writeMu makes writers take turns. Readers never take it, so a slow write does not stall them.
+	writeMu   sync.Mutex
+	closed    bool
+	producers producers
+	roll      rollClock
+	run       run
+
+	mu sync.Mutex
+	view
+	epochs leaderEpochs
+	owed   owed
+	syncer syncer
+}
+
+// Offsets is one consistent reading of a log's marks.
+type Offsets struct {
+	// Start is the first offset that can be read.
+	Start int64
+	// LastStable is below every transaction that is undecided.
+	LastStable int64
+	// HighWatermark is below every record that is not committed.
+	HighWatermark int64
+	// Synced is below every record that is not on disk.
+	Synced int64
+	// End is the next offset to be assigned.
+	End int64
+}
+
+// view is what a reader needs, copied under Log.mu and then used without it. Its slices are never changed in place.
+type view struct {
+	Offsets
+	segments   []*segment // never empty; the last is active
+	activeSize int64
+	// firstUndecided is the first offset of the oldest open transaction, or math.MaxInt64.
+	firstUndecided int64
+	aborted        []abortedTransaction
+}
+
+func (l *Log) currentView() view {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.view
+}
+
+func (v *view) active() *segment { return v.segments[len(v.segments)-1] }
+
+// segmentOf returns the index of the segment that would hold offset.
+func (v *view) segmentOf(offset int64) int {
+	return max(0, sort.Search(len(v.segments), func(i int) bool { return v.segments[i].base > offset })-1)
+}
+
+// bounds returns the size of segment i and the offset where the next begins.
+func (v *view) bounds(i int) (size, end int64) {
+	if i == len(v.segments)-1 {
+		return v.activeSize, v.End
+	}
+	return v.segments[i].size.Load(), v.segments[i+1].base
+}
+
+func (v *view) setHighWatermark(offset int64) {
+	v.HighWatermark = max(v.Start, min(offset, v.End))
+	v.LastStable = max(v.Start, min(v.HighWatermark, v.firstUndecided))
+}
+
+// Offsets returns the log's marks.
+func (l *Log) Offsets() Offsets {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.view.Offsets
+}
+
+// AdvanceHighWatermark commits the records below offset, and reports whether any were new.
+func (l *Log) AdvanceHighWatermark(offset int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.HighWatermark
+	l.setHighWatermark(max(before, offset))
+	return l.HighWatermark > before
+}
+
+// Config returns the topic's settings, which the caller must not change.
+func (l *Log) Config() *conf.Topic { return l.config.Load() }
+
+// SetConfig replaces the topic's settings.
+func (l *Log) SetConfig(config conf.Topic) { l.config.Store(&config) }
+
+// StartEpoch records that the next record appended begins a leader epoch.
+func (l *Log) StartEpoch(epoch int32) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epochs.assign(epoch, l.End)
+}
+
+// EpochAt returns the leader epoch that offset was, or will be, written in, or -1 if that is unknown.
+func (l *Log) EpochAt(offset int64) int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs.at(offset)
+}
+
+// timeOf returns an entry's time for the purpose of rolling: its own if it has one.
+func timeOf(h *record.Header, now time.Time) int64 {
+	if h.MaxTimestamp < 0 {
+		return now.UnixMilli()
+	}
+	return h.MaxTimestamp
+}

@@ -1,0 +1,245 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gregor/protocol"
+	"gregor/storage/vfs"
+)
+
+const (
+	lockFile          = ".lock"
+	cleanShutdownFile = ".kafka_cleanshutdown"
+
+	// maxSyncsPerDir bounds the threads that wait for one disk.
+	maxSyncsPerDir = 64
+	// complaintInterval keeps a fault that every request meets from flooding the log.
+	complaintInterval = 10 * time.Second
+)
+
+// logDir is one of log.dirs.
+type logDir struct {
+	manager  *Manager
+	fs       vfs.FS
+	path     string
+	lock     io.Closer
+	identity Identity
+	// stoppedCleanly is what the marker said when the dir was locked.
+	stoppedCleanly bool
+
+	syncSlots     chan struct{}
+	failed        atomic.Pointer[protocol.Error]
+	lastComplaint atomic.Int64
+
+	checkpointMu                           sync.Mutex
+	recoveryPoints, highWatermarks, starts offsetCheckpoint
+
+	mu sync.Mutex
+	// logs has every partition with a directory here. The value is nil until it is loaded.
+	logs     map[protocol.TopicPartition]*Log
+	removals map[*file]*time.Timer
+}
+
+// lockDir takes a log dir, creating it if need be, and reads what it holds. It changes nothing else.
+func (m *Manager) lockDir(path string) (*logDir, error) {
+	d := &logDir{
+		manager: m, fs: m.options.FS, path: path,
+		syncSlots:      make(chan struct{}, maxSyncsPerDir),
+		recoveryPoints: offsetCheckpoint{path: filepath.Join(path, "recovery-point-offset-checkpoint"), of: func(o Offsets) int64 { return o.Synced }},
+		highWatermarks: offsetCheckpoint{path: filepath.Join(path, "replication-offset-checkpoint"), of: func(o Offsets) int64 { return o.HighWatermark }},
+		starts:         offsetCheckpoint{path: filepath.Join(path, "log-start-offset-checkpoint"), of: func(o Offsets) int64 { return o.Start }},
+		logs:           map[protocol.TopicPartition]*Log{},
+		removals:       map[*file]*time.Timer{},
+	}
+	err := vfs.MkdirAll(d.fs, path)
+	if err == nil {
+		d.lock, err = d.fs.Lock(filepath.Join(path, lockFile))
+	}
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("log dir %s is %w: stop the broker that is using it, or change log.dirs", path, vfs.ErrLocked)
+	}
+	if err == nil {
+		if err = d.survey(); err != nil {
+			_ = d.lock.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use log dir %s: %w; mend that, or change log.dirs", path, err)
+	}
+	return d, nil
+}
+
+func (d *logDir) checkpoints() []*offsetCheckpoint {
+	return []*offsetCheckpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts}
+}
+
+func (d *logDir) survey() error {
+	infos, err := d.fs.ReadDir(d.path)
+	if err != nil {
+		return err
+	}
+	present := map[string]bool{}
+	for _, info := range infos {
+		if tp, ok := parseLogName(info.Name); ok && info.IsDir {
+			d.logs[tp] = nil
+		} else {
+			present[info.Name] = true
+		}
+	}
+	d.stoppedCleanly = present[cleanShutdownFile]
+	for _, c := range d.checkpoints() {
+		if whole, err := c.read(d.fs); err != nil {
+			return err
+		} else if !whole && present[filepath.Base(c.path)] {
+			d.manager.options.Logger.Warnf("%s is not a whole checkpoint, and is taken as empty", c.path)
+		}
+	}
+	d.identity, err = readIdentity(d.fs, d.path)
+	return err
+}
+
+// parseLogName reads topic-N. Kafka's -delete, -future and -stray directories do not fit, and are left alone.
+func parseLogName(name string) (protocol.TopicPartition, bool) {
+	dash := strings.LastIndexByte(name, '-')
+	partition, err := strconv.ParseUint(name[dash+1:], 10, 31)
+	tp := protocol.TopicPartition{Topic: name[:max(dash, 0)], Partition: int32(partition)}
+	return tp, dash > 0 && err == nil && tp.String() == name && !strings.ContainsAny(name, " \t\r\n/")
+}
+
+func (d *logDir) file(path string) *file {
+	return &file{cache: &d.manager.files, path: path, onSyncFailure: d.fail}
+}
+
+func (d *logDir) loadedLogs() []*Log {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	logs := make([]*Log, 0, len(d.logs))
+	for _, l := range d.logs {
+		if l != nil {
+			logs = append(logs, l)
+		}
+	}
+	return logs
+}
+
+// savedOffsets returns what the checkpoints say of a partition.
+func (d *logDir) savedOffsets(tp protocol.TopicPartition) Offsets {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp]}
+}
+
+// checkpoint writes the checkpoints that are out of date. A log that is not loaded keeps its entries.
+func (d *logDir) checkpoint() error {
+	if err := d.failure(); err != nil {
+		return err
+	}
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	for _, c := range d.checkpoints() {
+		offsets := map[protocol.TopicPartition]int64{}
+		d.mu.Lock()
+		for tp, l := range d.logs {
+			offset := c.offsets[tp]
+			if l != nil {
+				offset = c.of(l.Offsets())
+			}
+			if offset > 0 {
+				offsets[tp] = offset
+			}
+		}
+		d.mu.Unlock()
+		if err := c.write(d.fs, offsets); err != nil {
+			return d.report(err)
+		}
+	}
+	return nil
+}
+
+// remove removes a file that may already be gone.
+func (d *logDir) remove(path string) error {
+	if err := d.fs.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// removeLater gives fetches that hold a range of f time to send it.
+func (d *logDir) removeLater(f *file, delayMs int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.removals[f] = time.AfterFunc(time.Duration(min(delayMs, math.MaxInt32))*time.Millisecond, func() {
+		d.manager.spawn(func() {
+			d.mu.Lock()
+			delete(d.removals, f)
+			d.mu.Unlock()
+			_ = d.report(d.remove(f.drop()))
+		})
+	})
+}
+
+// syncDir treats a failure as a file's sync does: only one that came before the sync began may be retried.
+func (d *logDir) syncDir(path string) error {
+	err := d.fs.SyncDir(path)
+	if err != nil && !isOutOfFiles(err) {
+		d.fail(err)
+	}
+	return err
+}
+
+func isOutOfFiles(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// isShortage reports an error that passes when something is freed, and says nothing of the disk's health.
+func isShortage(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || isOutOfFiles(err)
+}
+
+// report turns an I/O error into the retriable one that clients get. Unless it is a shortage, the dir has failed.
+func (d *logDir) report(err error) error {
+	if err == nil || protocol.CodeOf(err) != protocol.UnknownServerError {
+		return err
+	}
+	if isShortage(err) {
+		d.complain(d.manager.options.Logger, err)
+	} else {
+		d.fail(err)
+	}
+	return protocol.Errorf(protocol.KafkaStorageError, "%v", err)
+}
+
+func (d *logDir) complain(logger logrus.FieldLogger, err error) {
+	now, last := time.Now().UnixNano(), d.lastComplaint.Load()
+	if now-last > int64(complaintInterval) && d.lastComplaint.CompareAndSwap(last, now) {
+		logger.WithError(err).Errorf("Storage error in log dir %s", d.path)
+	}
+}
+
+// fail ends all writing to the dir, so that its next start is a recovery from the last good checkpoint.
+func (d *logDir) fail(cause error) {
+	failure := protocol.Errorf(protocol.KafkaStorageError, "log dir %s has failed: %v", d.path, cause)
+	if d.failed.CompareAndSwap(nil, failure) {
+		d.manager.options.OnFailure(failure)
+	}
+}
+
+func (d *logDir) failure() error {
+	if failure := d.failed.Load(); failure != nil {
+		return failure
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"gregor/protocol"
+	"gregor/storage/vfs"
+)
+
+// Options configure a Manager. Those with a stated default may be left zero.
+type Options struct {
+	Dirs   []string
+	Logger logrus.FieldLogger
+	// OnFailure hears, once for each dir, that nothing more can be written there. It must not block.
+	OnFailure func(error)
+
+	RetentionCheckInterval time.Duration
+	CheckpointInterval     time.Duration
+	ProducerIDExpiration   time.Duration
+
+	// FS defaults to the real file system.
+	FS vfs.FS
+	// RecoveryThreadsPerDir defaults to twice the processors, since recovery also waits for the disk.
+	RecoveryThreadsPerDir int
+	// MaxOpenFiles defaults to half of the process's limit, leaving the rest to connections.
+	MaxOpenFiles int
+}
+
+// idleFileInterval is how long a file stays open unused, at least; twice that at most.
+const idleFileInterval = time.Minute
+
+// Manager owns the log dirs and every log in them. Its life is Lock, Claim, Load, any number of Opens, and Close.
+type Manager struct {
+	options Options
+	dirs    []*logDir
+	files   fileCache
+	// loaded says that Load removed the clean-shutdown markers and ran to its end.
+	loaded bool
+
+	reserveMu sync.Mutex
+
+	stop       chan struct{}
+	spawnMu    sync.RWMutex
+	background sync.WaitGroup
+}
+
+// Lock takes the log dirs and finds out what they hold, without opening any log.
+func Lock(options Options) (*Manager, error) {
+	if options.FS == nil {
+		options.FS = vfs.OS{}
+	}
+	options.RecoveryThreadsPerDir = cmp.Or(options.RecoveryThreadsPerDir, 2*runtime.GOMAXPROCS(0))
+	if options.MaxOpenFiles == 0 {
+		var limit unix.Rlimit
+		if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+			return nil, err
+		}
+		options.MaxOpenFiles = int(min(limit.Cur/2, 1<<16))
+	}
+	m := &Manager{options: options, stop: make(chan struct{})}
+	m.files.fs, m.files.limit = options.FS, options.MaxOpenFiles
+	for _, path := range options.Dirs {
+		d, err := m.lockDir(path)
+		if err == nil {
+			err = m.checkDistinct(d)
+			m.dirs = append(m.dirs, d)
+		}
+		if err != nil {
+			return nil, errors.Join(err, m.Close())
+		}
+	}
+	return m, nil
+}
+
+func (m *Manager) checkDistinct(d *logDir) error {
+	for tp := range d.logs {
+		if other, _ := m.find(tp); other != nil {
+			return fmt.Errorf("partition %v is in both %s and %s: move the copy that is not wanted out of log.dirs", tp, other.path, d.path)
+		}
+	}
+	return nil
+}
+
+// find returns the dir that holds a partition, or nil, and its log if that is loaded.
+func (m *Manager) find(tp protocol.TopicPartition) (*logDir, *Log) {
+	for _, d := range m.dirs {
+		d.mu.Lock()
+		l, ok := d.logs[tp]
+		d.mu.Unlock()
+		if ok {
+			return d, l
+		}
+	}
+	return nil, nil
+}
+
+// Partitions returns every partition that has a log here.
+func (m *Manager) Partitions() (partitions []protocol.TopicPartition) {
+	for _, d := range m.dirs {
+		partitions = append(partitions, d.partitions()...)
+	}
+	return partitions
+}
+
+func (d *logDir) partitions() []protocol.TopicPartition {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	partitions := make([]protocol.TopicPartition, 0, len(d.logs))
+	for tp := range d.logs {
+		partitions = append(partitions, tp)
+	}
+	return partitions
+}
+
+// spawn runs task in a goroutine that Close waits for, unless Close has begun.
+func (m *Manager) spawn(task func()) bool {
+	m.spawnMu.RLock()
+	defer m.spawnMu.RUnlock()
+	select {
+	case <-m.stop:
+		return false
+	default:
+		m.background.Go(task)
+		return true
+	}
+}
+
+// sleep reports false if Close began first.
+func (m *Manager) sleep(d time.Duration) bool {
+	select {
+	case <-m.stop:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (m *Manager) every(interval time.Duration, task func()) {
+	m.spawn(func() {
+		for m.sleep(interval) {
+			task()
+		}
+	})
+}
+
+func (m *Manager) startChores() {
+	m.every(idleFileInterval, m.files.closeIdle)
+	for _, d := range m.dirs {
+		m.every(m.options.CheckpointInterval, func() { _ = d.checkpoint() }) // reported there
+		m.every(m.options.RetentionCheckInterval, func() { d.enforceRetention(time.Now()) })
+	}
+}
+
+// Close syncs and closes every log, marks the dirs whose next start needs no recovery, and unlocks them.
+func (m *Manager) Close() error {
+	m.spawnMu.Lock()
+	close(m.stop)
+	m.spawnMu.Unlock()
+	m.background.Wait()
+	errs := make([]error, len(m.dirs))
+	var dirs sync.WaitGroup
+	for i, d := range m.dirs {
+		dirs.Go(func() { errs[i] = errors.Join(d.close(m.loaded), d.lock.Close()) })
+	}
+	dirs.Wait()
+	return errors.Join(errs...)
+}
+
+func (d *logDir) close(loaded bool) error {
+	for f, timer := range d.removals {
+		timer.Stop()
+		_ = d.remove(f.drop()) // the next start removes what is left
+	}
+	logs := d.loadedLogs()
+	var closing errgroup.Group
+	closing.SetLimit(maxSyncsPerDir)
+	for _, l := range logs {
+		closing.Go(func() error { return d.report(l.close()) })
+	}
+	err := closing.Wait()
+	if !loaded {
+		return err
+	}
+	// A log that did not load still needs the recovery that it did not finish.
+	if err := cmp.Or(err, d.checkpoint()); err != nil || len(logs) < len(d.logs) {
+		return err
+	}
+	if err := vfs.WriteFile(d.fs, filepath.Join(d.path, cleanShutdownFile), nil); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(d.path)
+}

@@ -1,0 +1,136 @@
+package storage
+
+import (
+	"maps"
+	"math"
+
+	"gregor/protocol"
+	"gregor/protocol/record"
+)
+
+const (
+	// rememberedBatches is as many requests as an idempotent producer may have in flight.
+	rememberedBatches = 5
+
+	noTransaction = -1
+)
+
+// producerBatch is enough of a stored batch to recognise its retry and repeat the answer.
+type producerBatch struct {
+	lastSequence int32
+	offsetDelta  int32
+	lastOffset   int64
+	timestamp    int64
+}
+
+func (b *producerBatch) baseOffset() int64 { return b.lastOffset - int64(b.offsetDelta) }
+
+type producer struct {
+	epoch            int16
+	coordinatorEpoch int32
+	// transactionStart is the first offset of its open transaction, or noTransaction.
+	transactionStart int64
+	// seenMs is by the broker's clock: a producer of old records is not an old producer.
+	seenMs  int64
+	batches []producerBatch // oldest first
+}
+
+func (p *producer) remember(b producerBatch) {
+	if len(p.batches) == rememberedBatches {
+		p.batches = p.batches[:copy(p.batches, p.batches[1:])]
+	}
+	p.batches = append(p.batches, b)
+}
+
+// producers is what a log's batches say about each idempotent producer, by producer id.
+type producers struct {
+	byID map[int64]*producer
+	// open maps the producers that are in a transaction to its first offset.
+	open map[int64]int64
+}
+
+func (ps *producers) get(id int64) *producer {
+	p := ps.byID[id]
+	if p == nil {
+		if ps.byID == nil {
+			ps.byID, ps.open = map[int64]*producer{}, map[int64]int64{}
+		}
+		p = &producer{epoch: -1, coordinatorEpoch: -1, transactionStart: noTransaction}
+		ps.byID[id] = p
+	}
+	return p
+}
+
+// follows reports whether h is the batch that comes after lastSequence in that epoch.
+func follows(h *record.Header, epoch int16, lastSequence int32) bool {
+	return h.ProducerEpoch == epoch && h.BaseSequence == (lastSequence+1)&math.MaxInt32
+}
+
+// check returns the original if h is a retry, and an error if it is out of turn.
+func (ps *producers) check(h *record.Header) (*producerBatch, error) {
+	p := ps.byID[h.ProducerID]
+	if p == nil {
+		return nil, nil // it may have expired, so it may resume anywhere
+	}
+	if h.ProducerEpoch < p.epoch {
+		return nil, protocol.Errorf(protocol.InvalidProducerEpoch, "producer %d is at epoch %d, not %d", h.ProducerID, p.epoch, h.ProducerEpoch)
+	}
+	last := int32(-1)
+	if h.ProducerEpoch == p.epoch {
+		for i := range p.batches {
+			b := &p.batches[i]
+			if b.lastSequence == h.LastSequence() && int64(b.offsetDelta) == h.LastOffset-h.BaseOffset {
+				return b, nil
+			}
+			last = b.lastSequence
+		}
+	}
+	if !follows(h, h.ProducerEpoch, last) {
+		return nil, protocol.Errorf(protocol.OutOfOrderSequenceNumber, "producer %d sent sequence %d in epoch %d, where %d comes next",
+			h.ProducerID, h.BaseSequence, h.ProducerEpoch, (last+1)&math.MaxInt32)
+	}
+	return nil, nil
+}
+
+// update takes in a batch that is in the log.
+func (ps *producers) update(h *record.Header, nowMs int64) {
+	p := ps.get(h.ProducerID)
+	if p.epoch != h.ProducerEpoch {
+		p.epoch, p.batches = h.ProducerEpoch, p.batches[:0]
+	}
+	p.seenMs = nowMs
+	if h.Control {
+		return
+	}
+	p.remember(producerBatch{h.LastSequence(), int32(h.LastOffset - h.BaseOffset), h.LastOffset, h.MaxTimestamp})
+	if h.Transactional && p.transactionStart == noTransaction {
+		p.transactionStart, ps.open[h.ProducerID] = h.BaseOffset, h.BaseOffset
+	}
+}
+
+// endTransaction takes in the marker in h, and returns the transaction if that aborted one.
+func (ps *producers) endTransaction(h *record.Header, marker record.Marker) (abortedTransaction, bool) {
+	p := ps.get(h.ProducerID)
+	start := p.transactionStart
+	p.coordinatorEpoch, p.transactionStart = marker.CoordinatorEpoch, noTransaction
+	delete(ps.open, h.ProducerID)
+	if marker.Commit || start == noTransaction {
+		return abortedTransaction{}, false
+	}
+	return abortedTransaction{h.ProducerID, start, h.LastOffset, min(h.LastOffset+1, ps.firstUndecided())}, true
+}
+
+func (ps *producers) firstUndecided() int64 {
+	first := int64(math.MaxInt64)
+	for _, start := range ps.open {
+		first = min(first, start)
+	}
+	return first
+}
+
+// expire forgets the producers last seen before that time, unless they are in a transaction.
+func (ps *producers) expire(beforeMs int64) {
+	maps.DeleteFunc(ps.byID, func(_ int64, p *producer) bool {
+		return p.seenMs < beforeMs && p.transactionStart == noTransaction
+	})
+}
