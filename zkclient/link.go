@@ -1,0 +1,135 @@
+package zkclient
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// The reply to a handshake is a length and then: protocol version (4 bytes),
+// timeout (4), session id (8), password (4+16) and an optional read-only flag.
+const (
+	lengthBytes      = 4
+	minGreetingBytes = 36
+	maxGreetingBytes = 37
+)
+
+const opcodeSetWatches = 101
+
+// Ways in which something that accepts connections fails the handshake.
+var (
+	errSilent  = errors.New("it accepts connections but does not reply")
+	errHungUp  = errors.New("it accepts connections but closes them")
+	errForeign = errors.New("it replies in another protocol")
+)
+
+func isWrongAnswer(err error) bool {
+	return errors.Is(err, errSilent) || errors.Is(err, errHungUp) || errors.Is(err, errForeign)
+}
+
+// link is one connection to a server. It vets the handshake before the library
+// sees it, which would wait many session timeouts for it and then allocate
+// whatever length it claims.
+type link struct {
+	net.Conn
+	dialer   *dialer
+	address  string
+	patience time.Duration // for the handshake
+
+	timeout  time.Duration // of the session; zero before the handshake
+	greeting []byte        // what the library has yet to read of the handshake
+
+	// After a reconnect the library asks for the watch events since the last
+	// change that it has seen. A reply read before it asks would move that mark
+	// past events that were missed, so replies wait.
+	holdReplies    bool
+	repliesAllowed chan struct{}
+	allowReplies   func()
+}
+
+func newLink(conn net.Conn, d *dialer, address string, patience time.Duration) *link {
+	l := &link{Conn: conn, dialer: d, address: address, patience: patience, repliesAllowed: make(chan struct{})}
+	l.allowReplies = sync.OnceFunc(func() { close(l.repliesAllowed) })
+	return l
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	if l.timeout == 0 {
+		if err := l.handshake(); err != nil {
+			return 0, err
+		}
+	}
+	if len(l.greeting) > 0 {
+		n := copy(p, l.greeting)
+		l.greeting = l.greeting[n:]
+		return n, nil
+	}
+	if l.holdReplies {
+		<-l.repliesAllowed
+	}
+	n, err := l.Conn.Read(p)
+	if n > 0 {
+		l.dialer.heard(l.timeout)
+	}
+	return n, err
+}
+
+// Write is given one whole packet: length, xid, opcode and body.
+func (l *link) Write(p []byte) (int, error) {
+	if len(p) >= 12 && binary.BigEndian.Uint32(p[8:]) == opcodeSetWatches {
+		l.allowReplies()
+	}
+	return l.Conn.Write(p)
+}
+
+func (l *link) Close() error {
+	l.allowReplies()
+	return l.Conn.Close()
+}
+
+func (l *link) handshake() error {
+	greeting, err := l.readGreeting()
+	if err != nil {
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			err = errSilent
+		case !errors.Is(err, errForeign):
+			err = errHungUp
+		}
+		l.dialer.failed(l.address, err)
+		return err
+	}
+	timeout := time.Duration(int32(binary.BigEndian.Uint32(greeting[8:]))) * time.Millisecond
+	sessionID := int64(binary.BigEndian.Uint64(greeting[12:]))
+	if sessionID == 0 || timeout <= 0 {
+		l.dialer.session.end(ErrExpired)
+		return ErrExpired
+	}
+	l.greeting, l.timeout = greeting, timeout
+	l.holdReplies = l.dialer.session.watches.anySet()
+	l.dialer.greeted(sessionID, timeout)
+	l.dialer.heard(timeout)
+	return nil
+}
+
+func (l *link) readGreeting() ([]byte, error) {
+	if err := l.SetReadDeadline(time.Now().Add(l.patience)); err != nil {
+		return nil, err
+	}
+	greeting := make([]byte, lengthBytes+maxGreetingBytes)
+	if _, err := io.ReadFull(l.Conn, greeting[:lengthBytes]); err != nil {
+		return nil, err
+	}
+	length := binary.BigEndian.Uint32(greeting)
+	if length < minGreetingBytes || length > maxGreetingBytes {
+		return nil, fmt.Errorf("%w, starting with %q", errForeign, greeting[:lengthBytes])
+	}
+	greeting = greeting[:lengthBytes+length]
+	_, err := io.ReadFull(l.Conn, greeting[lengthBytes:])
+	return greeting, err
+}

@@ -1,0 +1,100 @@
+package zkclient
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// Paths are relative to the chroot.
+const (
+	brokerIDsPath       = "/brokers/ids"
+	brokerSequencePath  = "/brokers/seqid"
+	topicsPath          = "/brokers/topics"
+	clusterIDPath       = "/cluster/id"
+	configChangesPath   = "/config/changes"
+	topicConfigsPath    = "/config/topics"
+	controllerPath      = "/controller"
+	controllerEpochPath = "/controller_epoch"
+	producerIDBlockPath = "/latest_producer_id_block"
+	knownBrokersPath    = "/gregor/brokers"
+	configNoticePrefix  = configChangesPath + "/config_change_"
+)
+
+// basePaths lists what Kafka's brokers create and its tools expect, and our own
+// additions. Parents come before their children.
+var basePaths = []string{
+	"/admin", "/admin/delete_topics",
+	"/brokers", brokerIDsPath, brokerSequencePath, topicsPath,
+	"/cluster",
+	"/config", configChangesPath, topicConfigsPath, "/config/brokers", "/config/clients", "/config/users",
+	"/consumers",
+	"/isr_change_notification",
+	"/gregor", knownBrokersPath,
+}
+
+func decimal(n int32) string { return strconv.Itoa(int(n)) }
+
+func brokerPath(id int32) string      { return brokerIDsPath + "/" + decimal(id) }
+func knownBrokerPath(id int32) string { return knownBrokersPath + "/" + decimal(id) }
+
+// Escaping leaves a legal topic name as it is and keeps any other from reaching
+// a different part of the tree.
+func topicPath(topic string) string       { return topicsPath + "/" + url.PathEscape(topic) }
+func topicConfigPath(topic string) string { return topicConfigsPath + "/" + url.PathEscape(topic) }
+
+func partitionsPath(topic string) string { return topicPath(topic) + "/partitions" }
+
+func partitionPath(p TopicPartition) string {
+	return partitionsPath(p.Topic) + "/" + decimal(p.Partition)
+}
+
+func statePath(p TopicPartition) string { return partitionPath(p) + "/state" }
+
+// CreateBasePaths creates those of the cluster's fixed znodes that are missing.
+func (s *Session) CreateBasePaths(ctx context.Context) error {
+	return s.createMissing(ctx, basePaths)
+}
+
+// enterChroot makes chroot the root of all later calls.
+func (s *Session) enterChroot(ctx context.Context, chroot string, create bool) error {
+	_, err := s.get(ctx, chroot)
+	if create && isAbsent(err) {
+		var lineage []string
+		parent := ""
+		for name := range strings.SplitSeq(chroot[1:], "/") {
+			parent += "/" + name
+			lineage = append(lineage, parent)
+		}
+		err = s.createMissing(ctx, lineage)
+	}
+	if err != nil {
+		return err
+	}
+	s.watches.setChroot(chroot)
+	s.chroot = chroot
+	return nil
+}
+
+// createMissing creates the absent ones among paths in a single write.
+func (s *Session) createMissing(ctx context.Context, paths []string) error {
+	for {
+		present, err := readEach(ctx, paths, s.get)
+		if err != nil {
+			return err
+		}
+		var ops []op
+		for _, path := range paths {
+			if _, found := present.Found[path]; !found && present.Unreadable[path] == nil {
+				ops = append(ops, createOp(path, nil))
+			}
+		}
+		if len(ops) == 0 {
+			return nil
+		}
+		if _, err := s.commit(ctx, ops...); !isTaken(err) {
+			return err
+		}
+	}
+}
