@@ -154,6 +154,9 @@ func (r *reader) broker(home string) (*Broker, error) {
 	if err := r.resolveListeners(b); err != nil {
 		return nil, err
 	}
+	if r.text("log.cleanup.policy") == "" {
+		r.warn(r.given["log.cleanup.policy"].remark("with no policy, retention deletes nothing"))
+	}
 	b.Notices = r.notices
 	return b, nil
 }

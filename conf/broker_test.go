@@ -245,6 +245,7 @@ func TestNotices(t *testing.T) {
 		zookeeper.set.acl=false
 		broker.rack=a # first row
 		listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=x
+		log.cleanup.policy=
 		log.dir=/old
 		log.dirs=/new`)
 	wantNotices(t, b.Notices,
@@ -258,6 +259,7 @@ func TestNotices(t *testing.T) {
 		Notice{false, "zookeeper.set.acl"},
 		Notice{false, "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config"},
 		Notice{true, `log.dir="/old": ignored, because log.dirs is set`},
+		Notice{true, "retention deletes nothing"},
 	)
 	wantEqual(t, b.NumPartitions, 2)
 	wantEqual(t, b.LogDirs, []string{"/new"})

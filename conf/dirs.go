@@ -8,7 +8,15 @@ import (
 	"strings"
 )
 
-var directories = checkedBy("directories, with commas between", parseDirs)
+var (
+	directories = checkedBy("directories, with commas between", parseDirs)
+	directory   = checkedBy("a directory", func(text string) ([]string, error) {
+		if strings.Contains(text, ",") {
+			return nil, errors.New("expected one directory")
+		}
+		return parseDirs(text)
+	})
+)
 
 // pathMistakes are legal in a file name, so Kafka would create the directory
 // and put the data where nobody looks for it.

@@ -26,7 +26,7 @@ var (
 
 	zooKeeperServerTable = newTable(zooKeeperServerFamily,
 		[]setting{
-			{name: "dataDir", kind: directories, doc: "Directory of the store. Required."},
+			{name: "dataDir", kind: directory, doc: "Directory of the store. Required."},
 			{name: "clientPort", kind: portNumber, def: defaultZooKeeperPort, doc: "Port to listen on."},
 			{name: "clientPortAddress", kind: hostOnly, def: "127.0.0.1", doc: "Address to listen on."},
 			{name: "tickTime", kind: intFrom(1), def: "3000", doc: "Unit, in milliseconds, of the default session timeouts."},
@@ -72,9 +72,6 @@ func LoadZooKeeperServer(file, home string) (*ZooKeeperServer, error) {
 	dirs, err := resolveDirs(r.given["dataDir"], home)
 	if err != nil {
 		return nil, err
-	}
-	if len(dirs) > 1 {
-		return nil, r.given["dataDir"].errorf("expected one directory")
 	}
 	host := r.host("clientPortAddress")
 	r.warnIfExposed("clientPortAddress", host)
