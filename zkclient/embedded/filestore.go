@@ -74,13 +74,7 @@ func (s *fileStore) open() error {
 	if err := s.lock(s.path, 0); err != nil {
 		return err
 	}
-	if err := checkMetaPages(s.file); err != nil {
-		return damaged(err)
-	}
-	if err := survivingDamage(s.openBolt); err != nil {
-		return err
-	}
-	if err := survivingDamage(func() error { return s.db.View(s.verify) }); err != nil {
+	if err := survivingDamage(s.openVerified); err != nil {
 		return err
 	}
 	// A process that was killed may have left its last commit, or the file's
@@ -143,6 +137,9 @@ func (s *fileStore) openBolt() (err error) {
 		// bbolt would grow the file by leaving a hole, which reserves nothing.
 		NoGrowSync: true,
 	})
+	if err != nil {
+		s.file = nil // bbolt has closed it.
+	}
 	return err
 }
 
@@ -219,7 +216,7 @@ func (s *fileStore) Close() error {
 	if s.file == nil {
 		return nil
 	}
-	// If bbolt panicked while opening, its mapping would keep the lock alive.
+	// Closing alone leaves the lock with any child that is between fork and exec.
 	_ = syscall.Flock(int(s.file.Fd()), syscall.LOCK_UN)
 	return s.wrap(s.file.Close())
 }

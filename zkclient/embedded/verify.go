@@ -2,12 +2,9 @@ package embedded
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
-	"os"
 	"runtime/debug"
 
 	"go.etcd.io/bbolt"
@@ -29,38 +26,15 @@ func survivingDamage(use func() error) (err error) {
 	return use()
 }
 
-// Offsets within each of the two meta pages that start a bbolt file.
-const (
-	metaStart     = 16
-	metaPageCount = 56
-	metaChecksum  = 72
-	metaEnd       = 80
-)
-
-// checkMetaPages refuses what bbolt would silently accept: an empty file, which
-// it formats; a short one; and one bad meta page, for which it falls back to
-// the commit before. A meta page's fields lie within one sector, so a crash
-// does not tear them.
-func checkMetaPages(file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
+// openVerified hands the locked file to bbolt and makes sure that it is whole.
+func (s *fileStore) openVerified() error {
+	if err := checkPages(s.file); err != nil {
+		return damaged(err)
+	}
+	if err := s.openBolt(); err != nil {
 		return err
 	}
-	for page := range int64(2) {
-		var meta [metaEnd]byte
-		if _, err := file.ReadAt(meta[:], page*pageBytes); err != nil {
-			return fmt.Errorf("meta page %d: %w", page, err)
-		}
-		sum := fnv.New64a()
-		_, _ = sum.Write(meta[metaStart:metaChecksum])
-		if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaChecksum:]) {
-			return fmt.Errorf("meta page %d has a wrong checksum", page)
-		}
-		if size := binary.NativeEndian.Uint64(meta[metaPageCount:]) * pageBytes; size > uint64(info.Size()) {
-			return fmt.Errorf("it has %d bytes of at least %d", info.Size(), size)
-		}
-	}
-	return nil
+	return s.db.View(s.verify)
 }
 
 // verify checks the format version and every record, and sets s.digest.
@@ -87,14 +61,6 @@ func (s *fileStore) verify(tx *bbolt.Tx) error {
 	}
 	if !bytes.Equal(header.Get(digestKey), binary.BigEndian.AppendUint64(nil, s.digest)) {
 		return damaged(errors.New("its records do not match their checksum"))
-	}
-	// This finds a free list that would let a later commit overwrite records.
-	var first error
-	for err := range tx.Check() {
-		first = cmp.Or(first, err)
-	}
-	if first != nil {
-		return damaged(first)
 	}
 	return nil
 }
