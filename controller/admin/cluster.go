@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"gregor/protocol"
+	"gregor/zkclient"
+)
+
+// maxReplicationFactor holds until followers fetch from leaders: a second replica
+// would promise a copy that nothing makes.
+const maxReplicationFactor = 1
+
+// preferredReplicationFactor is the default in a cluster that is large enough.
+const preferredReplicationFactor = 3
+
+// cluster is the brokers on which replicas can be placed.
+type cluster struct {
+	live []zkclient.Broker
+	// members holds the sorted ids of the live brokers and of all that ever registered.
+	members []int32
+}
+
+func readCluster(ctx context.Context, session *zkclient.Session) (cluster, error) {
+	live, err := session.Brokers(ctx)
+	if err != nil {
+		return cluster{}, err
+	}
+	members, err := session.KnownBrokerIDs(ctx)
+	if err != nil {
+		return cluster{}, err
+	}
+	for _, broker := range live {
+		members = append(members, broker.ID)
+	}
+	slices.Sort(members)
+	return cluster{live: live, members: slices.Compact(members)}, nil
+}
+
+// defaultReplicationFactor counts brokers that are down too, so that a topic made
+// during an outage fails rather than quietly getting fewer copies.
+func (c cluster) defaultReplicationFactor() int {
+	return min(preferredReplicationFactor, max(len(c.members), 1), maxReplicationFactor)
+}
+
+func checkSupported(factor int) error {
+	if factor > maxReplicationFactor {
+		return protocol.Errorf(protocol.InvalidReplicationFactor,
+			"replication factor %d is not supported, because Gregor does not yet copy partitions between brokers; use %d",
+			factor, maxReplicationFactor)
+	}
+	return nil
+}
+
+// place returns replicas for count partitions to follow those that exist.
+func (c cluster) place(existing [][]int32, count, factor int) ([][]int32, error) {
+	if factor < 1 {
+		return nil, protocol.Errorf(protocol.InvalidReplicationFactor, "the replication factor must be at least 1, not %d", factor)
+	}
+	if factor > len(c.live) {
+		return nil, protocol.Errorf(protocol.InvalidReplicationFactor,
+			"replication factor %d is larger than the number of live brokers, %d", factor, len(c.live))
+	}
+	if err := checkSupported(factor); err != nil {
+		return nil, err
+	}
+	// A random start spreads the leaders of small topics over the cluster.
+	return placeReplicas(c.live, existing, count, factor, rand.IntN(len(c.live))), nil
+}
+
+// checkAssignment checks replicas that a user chose for the partitions from first
+// on. Before any broker has registered, every id is taken on trust.
+func (c cluster) checkAssignment(assignment [][]int32, first, factor int) error {
+	for i, replicas := range assignment {
+		if err := zkclient.CheckReplicas(replicas); err != nil {
+			return protocol.Errorf(protocol.InvalidReplicaAssignment, "partition %d %v", first+i, err)
+		}
+		if len(replicas) != factor {
+			return protocol.Errorf(protocol.InvalidReplicaAssignment,
+				"partition %d has %d replicas but partition 0 has %d; all must have the same number", first+i, len(replicas), factor)
+		}
+		for _, id := range replicas {
+			if _, member := slices.BinarySearch(c.members, id); !member && len(c.members) > 0 {
+				return protocol.Errorf(protocol.InvalidReplicaAssignment,
+					"partition %d names broker %d, which has never joined this cluster", first+i, id)
+			}
+		}
+	}
+	return checkSupported(factor)
+}

@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"context"
+	"errors"
+
+	"gregor/conf"
+	"gregor/protocol"
+	"gregor/zkclient"
+)
+
+// AddPartitions grows a topic to total partitions and returns it. An assignment,
+// if not empty, gives the brokers of the new partitions only. It does not wait
+// for the controller to give them leaders.
+func AddPartitions(ctx context.Context, session *zkclient.Session, name string, total int32, assignment [][]int32, validateOnly bool) (zkclient.Topic, error) {
+	if err := CheckTopicName(name); err != nil {
+		return zkclient.Topic{}, err
+	}
+	for {
+		topic, err := planGrowth(ctx, session, name, int(total), assignment)
+		if err == nil && !validateOnly {
+			err = session.UpdateTopic(ctx, topic)
+		}
+		if err == nil {
+			return topic, nil
+		}
+		if !errors.Is(err, zkclient.ErrChanged) {
+			return zkclient.Topic{}, storeError(name, err)
+		}
+	}
+}
+
+// planGrowth returns the topic with its new partitions.
+func planGrowth(ctx context.Context, session *zkclient.Session, name string, total int, added [][]int32) (zkclient.Topic, error) {
+	topic, err := session.Topic(ctx, name)
+	if err != nil {
+		return topic, err
+	}
+	present, factor := len(topic.Replicas), len(topic.Replicas[0])
+	if total <= present {
+		return topic, protocol.Errorf(protocol.InvalidPartitions,
+			"topic %q already has %d partitions and can only grow, so it cannot be given %d", name, present, total)
+	}
+	if err := checkBudget(total-present, conf.MaxPartitionsPerRequest); err != nil {
+		return topic, err
+	}
+	cluster, err := readCluster(ctx, session)
+	if err != nil {
+		return topic, err
+	}
+	switch len(added) {
+	case 0:
+		added, err = cluster.place(topic.Replicas, total-present, factor)
+	case total - present:
+		err = cluster.checkAssignment(added, present, factor)
+	default:
+		err = protocol.Errorf(protocol.InvalidReplicaAssignment,
+			"topic %q is to gain %d partitions, but the assignment has %d", name, total-present, len(added))
+	}
+	if err != nil {
+		return topic, err
+	}
+	topic.Replicas = append(topic.Replicas, added...)
+	return topic, session.CheckTopicSize(topic, nil)
+}
