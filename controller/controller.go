@@ -1,0 +1,91 @@
+// Package controller elects one broker to give partitions their leaders and to
+// tell every broker the state of the cluster.
+//
+// A machine decides: it takes events and returns actions, and does no I/O. A runner
+// owns it for one term, turns ZooKeeper's watches into its events and carries out
+// its actions. Each live broker has an outbox that delivers requests in order.
+package controller
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gregor/zkclient"
+)
+
+const (
+	// reelectionPause follows a term that failed, so that a fault which persists
+	// cannot spin the controller epoch, and another broker gets its chance.
+	reelectionPause = time.Second
+
+	// resignTimeout bounds giving up the seat when ZooKeeper is out of reach; the
+	// end of the session then does it.
+	resignTimeout = time.Second
+
+	// noticeLifetime is the least time for which a config change notice is kept.
+	noticeLifetime = 15 * time.Minute
+)
+
+// Config is what a controller needs from its broker. All of it is required.
+type Config struct {
+	BrokerID int32
+	// Dial connects to a broker's inter-broker listener, and authenticates.
+	Dial func(ctx context.Context, to zkclient.Broker) (net.Conn, error)
+	// Listener names the inter-broker listener.
+	Listener string
+	// UncleanElection reports whether a topic with these overrides lets a replica
+	// outside the ISR lead.
+	UncleanElection func(topicOverrides map[string]string) bool
+	Logger          logrus.FieldLogger
+}
+
+// Run stands for election and serves while elected, again and again. Register the
+// broker first, or a controller elected here finds it dead.
+//
+// It returns nil when ctx ends, the session's error when that ends, and otherwise
+// only if no election can be held. It leaves no goroutine, and gives up the seat.
+func Run(ctx context.Context, session *zkclient.Session, cfg Config) error {
+	return run(ctx, session, cfg, noticeLifetime)
+}
+
+func run(ctx context.Context, session *zkclient.Session, cfg Config, noticeLifetime time.Duration) error {
+	defer resign(ctx, session, cfg.Logger)
+	for {
+		term, err := session.Elect(ctx, cfg.BrokerID)
+		if err == nil {
+			log := cfg.Logger.WithField("controller_epoch", term.Epoch)
+			log.Info("Elected controller")
+			err = newRunner(session, term, cfg, log).serve(ctx, noticeLifetime)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // being stopped is no failure
+		case session.Err() != nil:
+			return session.Err()
+		case errors.Is(err, zkclient.ErrFenced):
+			cfg.Logger.Info("No longer the controller")
+			continue
+		case term == nil && !errors.Is(err, zkclient.ErrConnectionLost):
+			return err
+		}
+		cfg.Logger.WithError(err).Error("The controller failed and will stand for election again")
+		resign(ctx, session, cfg.Logger)
+		select {
+		case <-time.After(reelectionPause):
+		case <-ctx.Done():
+		case <-session.Done():
+		}
+	}
+}
+
+func resign(ctx context.Context, session *zkclient.Session, log logrus.FieldLogger) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignTimeout)
+	defer cancel()
+	if err := session.Resign(ctx); err != nil {
+		log.WithError(err).Debug("Could not give up the controller's seat")
+	}
+}
