@@ -10,6 +10,9 @@ const maxWrappedBytes = 512 << 10
 // magic or below is copied unchanged. Any other keeps its codec and loses its headers and its
 // records below fromOffset; a control batch is dropped. So nothing may be appended, and the caller
 // must then go on to the next entry. On error, dst is returned at its old length.
+//
+// LZ4 in magic 0 gets the header checksum that Kafka writes there and old Java clients demand.
+// Sarama rejects it, from Kafka too.
 func DownConvert(dst, entry []byte, magic int8, fromOffset int64) ([]byte, error) {
 	if magic != 0 && magic != 1 {
 		return dst, fmt.Errorf("%w: cannot convert down to magic %d", ErrInvalid, magic)

@@ -34,11 +34,7 @@ func admitLegacy(set []byte, rules *Rules) ([]byte, error) {
 		if err := c.readMessage(&m, set); err != nil {
 			return nil, err
 		}
-		add := c.addPlain
-		if m.Codec != None {
-			add = c.addWrapper
-		}
-		if err := add(&m); err != nil {
+		if err := c.addMessage(&m); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +57,10 @@ func (c *upConverter) readMessage(m *message, set []byte) error {
 	return c.blame(m.readFields(set))
 }
 
-func (c *upConverter) addPlain(m *message) error {
+func (c *upConverter) addMessage(m *message) error {
+	if m.Codec != None {
+		return c.addWrapper(m)
+	}
 	limit := c.rules.MaxBatchBytes
 	if c.rules.storedCodec(None) != None {
 		// Leave room for a codec's framing around data that does not shrink.
