@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 )
+
+// errRefused marks an end of a connection that is worth a warning.
+var errRefused = errors.New("client refused")
 
 type connState int
 
@@ -52,36 +56,40 @@ func (c *conn) read() {
 	err := c.readFrames()
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	if err != nil {
+	if errors.Is(err, errRefused) {
 		c.refuse(err)
 	} else {
-		c.finish()
+		c.finish() // The client left, or its work is done.
 	}
 }
 
-// readFrames runs without the lock until the connection ends. It returns an
-// error only if the client did something wrong.
+// readFrames runs without the lock until the connection ends.
 func (c *conn) readFrames() error {
 	_ = c.socket.SetReadDeadline(time.Now().Add(sessionlessTimeout))
 	r := bufio.NewReader(c.socket)
 	var prefix [4]byte
 	for first := true; ; first = false {
 		if _, err := io.ReadFull(r, prefix[:]); err != nil {
-			return nil
+			return err
 		}
 		if first && c.answerCommand(string(prefix[:])) {
 			return nil
 		}
 		size := binary.BigEndian.Uint32(prefix[:])
 		if size > maxFrameBytes {
-			return fmt.Errorf("it announced a message of %d bytes (%q), and the limit is %d", size, prefix, maxFrameBytes)
+			return fmt.Errorf("%w: it announced a message of %d bytes (%q), and the limit is %d",
+				errRefused, size, prefix, maxFrameBytes)
 		}
 		var frame bytes.Buffer
 		if _, err := io.CopyN(&frame, r, int64(size)); err != nil {
-			return nil
-		}
-		if more, err := c.handle(frame.Bytes()); !more {
 			return err
+		}
+		more, err := c.handle(frame.Bytes())
+		if err != nil {
+			return fmt.Errorf("%w: %w", errRefused, err)
+		}
+		if !more {
+			return nil
 		}
 	}
 }
@@ -101,7 +109,7 @@ func (c *conn) handle(frame []byte) (more bool, err error) {
 	default:
 		err = c.request(&decoder{buf: frame})
 	}
-	return err == nil && c.state == serving, err
+	return c.state == serving, err
 }
 
 // answerCommand takes the lock and serves a four-letter word, if it is one.
@@ -198,6 +206,6 @@ func (c *conn) abort() {
 }
 
 func (c *conn) refuse(cause error) {
-	c.log().WithError(cause).Warn("The embedded ZooKeeper refused a client")
+	c.log().WithError(cause).Warn("The embedded ZooKeeper closed a connection")
 	c.abort()
 }

@@ -122,7 +122,7 @@ func (w *walk) operate(c *client) string {
 		return fmt.Sprintln("set", path, w.describe(stat), err)
 	case 6:
 		data, stat, _, err := c.GetW(path)
-		return fmt.Sprintln("get", path, data, data == nil, w.describe(stat), err)
+		return fmt.Sprintln("get", path, string(data), data == nil, w.describe(stat), err)
 	case 7:
 		found, stat, _, err := c.ExistsW(path)
 		return fmt.Sprintln("exists", path, found, w.describe(stat), err)

@@ -116,12 +116,14 @@ func (s *fileStore) create() error {
 	return syncDir(dir)
 }
 
-func (s *fileStore) lock(path string, flag int) (err error) {
+func (s *fileStore) lock(path string, flag int) error {
 	// Only the owner may read it: it holds session passwords.
-	if s.file, err = os.OpenFile(path, os.O_RDWR|flag, 0o600); err != nil {
-		return err
+	fd, err := syscall.Open(path, os.O_RDWR|syscall.O_CLOEXEC|flag, 0o600)
+	if err != nil {
+		return os.NewSyscallError("open", err)
 	}
-	err = syscall.Flock(int(s.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	s.file = os.NewFile(uintptr(fd), s.path) // Later errors must not name the draft.
+	err = syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return errLocked
 	}

@@ -79,7 +79,7 @@ func TestFlippedBitIsRefusedOrHarmless(t *testing.T) {
 	}
 	// Every byte where a page keeps its structure, and a sample of the rest.
 	for offset, intact := range content {
-		if offset%pageBytes >= 96 && offset%211 != 0 {
+		if offset%pageBytes >= 192 && offset%211 != 0 {
 			continue
 		}
 		write(offset, intact^(1<<(offset%7)))

@@ -23,11 +23,15 @@ const (
 	metaTxn      = 64
 	metaChecksum = 72
 
-	elementBytes = 16
-	branchChild  = 8
-	leafFlags    = 0
-	leafOffset   = 4
-	leafKeySize  = 8
+	elementBytes  = 16
+	branchOffset  = 0
+	branchKeySize = 4
+	branchChild   = 8
+	leafFlags     = 0
+	leafOffset    = 4
+	leafKeySize   = 8
+	leafValueSize = 12
+	bucketBody    = 16
 
 	kindBranch   = 0x01
 	kindLeaf     = 0x02
@@ -49,7 +53,7 @@ type pageCheck struct {
 // formats an empty one, falls back to the commit before when a meta page is
 // bad, overwrites records that a wrong free list names, and exhausts memory on
 // a wrong page number, even in its own Check. This panics if an offset leaves
-// its page, so run it under survivingDamage.
+// its page; survivingDamage makes that the error.
 func checkPages(file *os.File) error {
 	meta, err := latestMeta(file)
 	if err != nil {
@@ -136,22 +140,51 @@ func (c pageCheck) tree(id uint64) error {
 	if err != nil {
 		return err
 	}
+	return c.elements(page)
+}
+
+func (c pageCheck) elements(page []byte) error {
+	visit := c.leafElement
+	if native.Uint16(page[pageKind:]) == kindBranch {
+		visit = c.branchElement
+	}
 	for i := range int(native.Uint16(page[pageCount:])) {
-		element := page[pageBody+i*elementBytes:]
-		if native.Uint16(page[pageKind:]) == kindBranch {
-			err = c.tree(native.Uint64(element[branchChild:]))
-		} else if native.Uint32(element[leafFlags:])&flagBucket != 0 {
-			value := element[native.Uint32(element[leafOffset:])+native.Uint32(element[leafKeySize:]):]
-			// A small bucket lies inline and has no root page.
-			if root := native.Uint64(value); root != 0 {
-				err = c.tree(root)
-			}
-		}
-		if err != nil {
+		if err := visit(page[pageBody+i*elementBytes:]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// skip moves on from the start of an element by the lengths in its fields.
+func skip(element []byte, fields ...int) []byte {
+	rest := element
+	for _, field := range fields {
+		rest = rest[native.Uint32(element[field:]):]
+	}
+	return rest
+}
+
+func (c pageCheck) branchElement(element []byte) error {
+	skip(element, branchOffset, branchKeySize) // The key must lie within the page.
+	return c.tree(native.Uint64(element[branchChild:]))
+}
+
+func (c pageCheck) leafElement(element []byte) error {
+	size := native.Uint32(element[leafValueSize:])
+	value := skip(element, leafOffset, leafKeySize)[:size:size]
+	if native.Uint32(element[leafFlags:])&flagBucket == 0 {
+		return nil
+	}
+	if root := native.Uint64(value); root != 0 {
+		return c.tree(root)
+	}
+	// A small bucket has no root page, but one leaf inline.
+	inline := value[bucketBody:]
+	if native.Uint16(inline[pageKind:]) != kindLeaf {
+		return errors.New("an inline bucket has a wrong header")
+	}
+	return c.elements(inline)
 }
 
 func (c pageCheck) freeList(id uint64) error {

@@ -292,7 +292,7 @@ func TestClientThatDoesNotReadIsNotServedFurther(t *testing.T) {
 }
 
 func TestWatchesAreBounded(t *testing.T) {
-	simulate(t, embedded.Config{}, func(t *testing.T, s *simulation) {
+	simulate(t, embedded.Config{}, func(_ *testing.T, s *simulation) {
 		w, _ := s.session(day)
 		long := strings.Repeat("x", 1_000_000)
 		const within128MiB = 134
@@ -349,7 +349,7 @@ func TestTruncatedRequestsChangeNothing(t *testing.T) {
 }
 
 func TestWhatIsNotSupportedIsRefused(t *testing.T) {
-	simulate(t, embedded.Config{}, func(t *testing.T, s *simulation) {
+	simulate(t, embedded.Config{}, func(_ *testing.T, s *simulation) {
 		const opSASL, opAddWatch, opCreateTTL = 102, 106, 21
 		w, _ := s.session(day)
 		w.call(unimplemented, opSASL, "")

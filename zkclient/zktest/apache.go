@@ -79,8 +79,7 @@ func startApache(t testing.TB, classPath string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Not t.TempDir: that holds the test's name, which Java may fail to decode.
-	dir, err := os.MkdirTemp("", "zookeeper")
+	dir, err := os.MkdirTemp("", "zookeeper") //nolint:usetesting // t.TempDir holds the test's name, which Java may fail to decode.
 	if err != nil {
 		return "", err
 	}
