@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+	"time"
+)
+
+// A contender is a broker to measure. All of them stay up side by side, so that
+// a JVM keeps its compiled code, and one at a time is under load.
+type contender interface {
+	name() string
+	// build says what exactly is running.
+	build() string
+	// start returns once the broker serves.
+	start(ctx context.Context) error
+	addr() string
+	usage() (usage, error)
+	// discard returns once the topic takes no more disk. The address may change.
+	discard(ctx context.Context, t topic) error
+	// stop ends whatever start began, even if that failed. It reports a process that had ended by itself.
+	stop() error
+}
+
+// A usage is the CPU time that a broker has had, user and system, on all its threads.
+type usage struct {
+	cpu time.Duration
+	// jit is the part of cpu that went to compiling the broker's code.
+	jit time.Duration
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// gregor runs Gregor on its defaults and its embedded ZooKeeper.
+type gregor struct {
+	binary  string
+	version string
+	dir     string
+	address string
+	broker  *process
+}
+
+func newGregor(binary, dir string) (*gregor, error) {
+	binary, err := filepath.Abs(binary)
+	if err != nil {
+		return nil, err
+	}
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		return nil, fmt.Errorf("%w; run make bench, or name Gregor's binary with -gregor", err)
+	}
+	return &gregor{binary: binary, version: info.Main.Version + ", " + info.GoVersion, dir: dir}, nil
+}
+
+func (*gregor) name() string    { return "Gregor" }
+func (g *gregor) build() string { return g.version }
+func (g *gregor) addr() string  { return g.address }
+func (g *gregor) stop() error   { return g.broker.kill() }
+
+func (g *gregor) start(ctx context.Context) error {
+	addrs, err := freeAddrs(2)
+	if err != nil {
+		return err
+	}
+	g.address = addrs[0].String()
+	settings := filepath.Join(g.dir, "server.properties")
+	err = writeProperties(settings, map[string]string{
+		"listeners":                 "PLAINTEXT://" + g.address,
+		"log.dirs":                  filepath.Join(g.dir, "data"),
+		"zookeeper.connect":         "embedded",
+		"zookeeper.embedded.listen": addrs[1].String(),
+	})
+	if err != nil {
+		return err
+	}
+	if g.broker, err = launch(g.name(), g.dir, g.binary, "server-start", settings); err != nil {
+		return err
+	}
+	return g.broker.await(ctx, func(ctx context.Context) error { return checkServing(ctx, g.address) })
+}
+
+func (g *gregor) usage() (usage, error) {
+	cpu, err := processCPU(g.broker.pid())
+	return usage{cpu: cpu}, err
+}
+
+// discard starts again on an empty directory: the defaults allow no topic to be
+// deleted, and there is no compiled code to lose.
+func (g *gregor) discard(ctx context.Context, _ topic) error {
+	if err := g.stop(); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(g.dir); err != nil {
+		return err
+	}
+	return g.start(ctx)
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+// settledJIT is the share of a broker's CPU under which its compiler counts as done.
+const settledJIT = 0.02
+
+// A sample is the measured part of one run.
+type sample struct {
+	work    int64
+	elapsed time.Duration
+	broker  usage
+	// generator is this program's own CPU time.
+	generator time.Duration
+}
+
+func (s sample) perCPUSecond() float64   { return float64(s.work) / s.broker.cpu.Seconds() }
+func (s sample) perSecond() float64      { return float64(s.work) / s.elapsed.Seconds() }
+func (s sample) brokerCores() float64    { return s.broker.cpu.Seconds() / s.elapsed.Seconds() }
+func (s sample) generatorCores() float64 { return s.generator.Seconds() / s.elapsed.Seconds() }
+func (s sample) jitShare() float64       { return s.broker.jit.Seconds() / s.broker.cpu.Seconds() }
+
+// A series is one contender's samples of one row.
+type series struct {
+	contender string
+	samples   []sample
+}
+
+// A result is a row's series: Gregor's, then the peers'.
+type result struct {
+	row    row
+	series []series
+}
+
+// A method runs rows so that no contender gains by its place in the order or by the state of the machine.
+type method struct {
+	shape    shape
+	rounds   int
+	warmUp   time.Duration
+	scratch  string
+	progress io.Writer
+	// runs numbers the topics.
+	runs int
+}
+
+// measureAll returns the rows that were finished, even after an error.
+func (m *method) measureAll(ctx context.Context, rows []row, contenders []contender) ([]result, error) {
+	var results []result
+	for _, r := range rows {
+		measured, err := m.measure(ctx, r, contenders)
+		if err != nil {
+			return results, err
+		}
+		results = append(results, result{row: r, series: measured})
+	}
+	return results, nil
+}
+
+func (m *method) measure(ctx context.Context, r row, contenders []contender) ([]series, error) {
+	measured := make([]series, len(contenders))
+	for i, c := range contenders {
+		measured[i].contender = c.name()
+		if err := m.warm(ctx, r, c); err != nil {
+			return nil, err
+		}
+	}
+	for round := range m.rounds {
+		for turn := range contenders {
+			i := (round + turn) % len(contenders)
+			s, err := m.runOnce(ctx, r, contenders[i], fmt.Sprintf("round %d", round+1))
+			if err != nil {
+				return nil, err
+			}
+			measured[i].samples = append(measured[i].samples, s)
+		}
+	}
+	return measured, nil
+}
+
+// warm repeats whole runs until two in a row leave the broker's compiler next to nothing to do.
+func (m *method) warm(ctx context.Context, r row, c contender) error {
+	for began, quiet := time.Now(), 0; quiet < 2 && time.Since(began) < m.warmUp; {
+		s, err := m.runOnce(ctx, r, c, "warm-up")
+		if err != nil {
+			return err
+		}
+		if quiet++; s.jitShare() >= settledJIT {
+			quiet = 0
+		}
+	}
+	return nil
+}
+
+func (m *method) runOnce(ctx context.Context, r row, c contender, stage string) (s sample, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%s on %s: %w", r.name, c.name(), err)
+		}
+	}()
+	m.runs++
+	t := topic{addr: c.addr(), name: fmt.Sprintf("bench-%d", m.runs), partitions: m.shape.connections}
+	if err := t.create(ctx); err != nil {
+		return s, err
+	}
+	if err := preparePages(ctx, m.scratch, r.load.diskBytes(m.shape)); err != nil {
+		return s, err
+	}
+	err = r.load.run(ctx, t, m.shape, func(work func() (tally, error)) (err error) {
+		s, err = takeSample(c, r.unit, work)
+		return err
+	})
+	if err != nil {
+		return s, err
+	}
+	printProgress(m.progress, r, c.name(), stage, s)
+	return s, c.discard(ctx, t)
+}
+
+func takeSample(c contender, u unit, work func() (tally, error)) (sample, error) {
+	before, err := readClocks(c)
+	if err != nil {
+		return sample{}, err
+	}
+	began := time.Now()
+	done, err := work()
+	elapsed := time.Since(began)
+	if err != nil {
+		return sample{}, err
+	}
+	if u.of(done) == 0 {
+		return sample{}, errors.New("the run was over before its first request: raise -duration")
+	}
+	after, err := readClocks(c)
+	return sample{
+		work:      u.of(done),
+		elapsed:   elapsed,
+		broker:    usage{cpu: after.broker.cpu - before.broker.cpu, jit: after.broker.jit - before.broker.jit},
+		generator: after.generator - before.generator,
+	}, err
+}
+
+// readClocks returns a sample of the CPU times since each process began.
+func readClocks(c contender) (s sample, err error) {
+	if s.broker, err = c.usage(); err != nil {
+		return s, err
+	}
+	s.generator, err = processCPU(os.Getpid())
+	return s, err
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"text/tabwriter"
+)
+
+// A figure is one way to read a sample.
+type figure func(sample) float64
+
+func (s series) sorted(f figure) []float64 {
+	values := make([]float64, len(s.samples))
+	for i, sample := range s.samples {
+		values[i] = f(sample)
+	}
+	slices.Sort(values)
+	return values
+}
+
+func (s series) median(f figure) float64 {
+	values := s.sorted(f)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// spread says how far the lowest and the highest run were from the median.
+func (s series) spread(f figure) string {
+	values, median := s.sorted(f), s.median(f)
+	return fmt.Sprintf("-%.0f%% +%.0f%%", 100*(1-values[0]/median), 100*(values[len(values)-1]/median-1))
+}
+
+// ratio returns Gregor's median over the best of the peers' medians, and that peer.
+func (r result) ratio(f figure) (float64, string) {
+	best := slices.MaxFunc(r.series[1:], func(a, b series) int { return cmp.Compare(a.median(f), b.median(f)) })
+	return r.series[0].median(f) / best.median(f), best.contender
+}
+
+func printProgress(w io.Writer, r row, contender, stage string, s sample) {
+	fmt.Fprintf(w, "%-13s %-15s %-8s %10s per CPU second %10s per second, %.1f s, JIT %.1f%%\n", r.name, contender, stage,
+		r.unit.format(s.perCPUSecond()), r.unit.format(s.perSecond()), s.elapsed.Seconds(), 100*s.jitShare())
+}
+
+func printSetup(w io.Writer, host machine, contenders []contender, o options) {
+	table := newTable(w)
+	fmt.Fprintf(table, "\nMachine\t%s, %d cores, %s, %s\n", host.processor, runtime.NumCPU(), inBytes.format(float64(host.memoryBytes)), host.kernel)
+	for _, c := range contenders {
+		fmt.Fprintf(table, "%s\t%s\n", c.name(), c.build())
+	}
+	fmt.Fprintf(table, "Load\t%d connections with %d in flight each, acks=1\n", o.shape.connections, o.shape.inFlight)
+	fmt.Fprintf(table, "Runs\tmedians of %d, each ending after %v or %s stored\n", o.rounds, o.shape.duration, inBytes.format(float64(o.shape.maxBytes)))
+	_ = table.Flush()
+}
+
+func printResults(w io.Writer, results []result) {
+	table := newTable(w)
+	fmt.Fprintln(table, "\nROW\tCONTENDER\tPER CPU SECOND\tSPREAD\tPER SECOND\tSPREAD\tBROKER CORES\tGENERATOR CORES\tJIT")
+	for _, r := range results {
+		for _, s := range r.series {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2f\t%.2f\t%s\n", r.row.name, s.contender,
+				r.row.unit.format(s.median(sample.perCPUSecond)), s.spread(sample.perCPUSecond),
+				r.row.unit.format(s.median(sample.perSecond)), s.spread(sample.perSecond),
+				s.median(sample.brokerCores), s.median(sample.generatorCores), describeJIT(s.median(sample.jitShare)))
+		}
+	}
+	if hasPeers := len(results[0].series) > 1; hasPeers {
+		fmt.Fprintln(table, "\nROW\tLOAD\tPER SECOND\tPER CPU SECOND\tAGAINST\tGOAL\tRESULT")
+		for _, r := range results {
+			throughput, _ := r.ratio(sample.perSecond)
+			efficiency, peer := r.ratio(sample.perCPUSecond)
+			verdict := "met"
+			if efficiency < r.row.goal {
+				verdict = "MISSED"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%gx\t%s\n", r.row.name, r.row.description,
+				formatRatio(throughput), formatRatio(efficiency), peer, r.row.goal, verdict)
+		}
+	}
+	_ = table.Flush()
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// describeJIT marks a figure that flatters Gregor because the peer was still compiling.
+func describeJIT(share float64) string {
+	text := fmt.Sprintf("%.1f%%", 100*share)
+	if share >= settledJIT {
+		text += " not settled"
+	}
+	return text
+}
+
+// formatRatio rounds down, so that a miss never reads as its goal.
+func formatRatio(ratio float64) string { return fmt.Sprintf("%.2fx", math.Floor(ratio*100)/100) }
+
+// format gives three digits and a decimal prefix.
+func (u unit) format(value float64) string {
+	prefixes := []string{"", "k", "M", "G", "T"}
+	for value >= 999.5 && len(prefixes) > 1 {
+		value, prefixes = value/1000, prefixes[1:]
+	}
+	return fmt.Sprintf("%.3g %s%s", value, prefixes[0], u.symbol)
+}

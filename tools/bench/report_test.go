@@ -1,0 +1,43 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+// seriesOf returns runs that each took one CPU second.
+func seriesOf(contender string, elapsed time.Duration, work ...int64) series {
+	s := series{contender: contender}
+	for _, w := range work {
+		s.samples = append(s.samples, sample{work: w, elapsed: elapsed, broker: usage{cpu: time.Second}})
+	}
+	return s
+}
+
+func TestEachRowIsJudgedByMedianAgainstItsFasterPeer(t *testing.T) {
+	var out strings.Builder
+	printResults(&out, []result{
+		{row{name: "small", description: "tiny", unit: inRecords, goal: 2}, []series{
+			seriesOf("Gregor", time.Second, 9000, 1000, 4000),
+			seriesOf("New", time.Second, 1000, 9000, 1000),
+			seriesOf("Old", 4*time.Second, 1000, 3000),
+		}},
+		{row{name: "large", description: "huge", unit: inBytes, goal: 0.9}, []series{
+			seriesOf("Gregor", time.Second, 899_900_000),
+			seriesOf("New", time.Second, 999_999_999),
+			seriesOf("Old", time.Second, 500_000_000),
+		}},
+	})
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"small Gregor 4 krec -75% +125%",
+		"large New 1 GB",
+		"small tiny 4.00x 2.00x Old 2x met",
+		"large huge 0.89x 0.89x New 0.9x MISSED",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in%s", want, out.String())
+		}
+	}
+}
