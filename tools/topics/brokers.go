@@ -1,0 +1,100 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/controller/admin"
+	"gregor/tools/client"
+)
+
+var errEmptyAnswer = errors.New("the broker's answer leaves out the topic; check the outcome with --describe")
+
+// brokerCluster works through Kafka's admin requests.
+type brokerCluster struct{ client *client.Client }
+
+func (c brokerCluster) close() { c.client.Close() }
+
+func (c brokerCluster) names(ctx context.Context) ([]string, error) {
+	topics, err := c.client.Topics(ctx, nil, false)
+	names := make([]string, len(topics))
+	for i, topic := range topics {
+		names[i] = *topic.Topic
+	}
+	return names, err
+}
+
+func (c brokerCluster) describe(ctx context.Context, names []string) ([]description, error) {
+	topics, err := c.client.Topics(ctx, names, false)
+	if err != nil {
+		return nil, err
+	}
+	configs, err := c.client.TopicConfigs(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	var descriptions []description
+	for _, topic := range topics {
+		if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+			continue
+		}
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return nil, fmt.Errorf("cannot describe topic %q: %w", *topic.Topic, client.Explain(err))
+		}
+		d := description{name: *topic.Topic, id: topic.TopicID, overrides: map[string]string{}}
+		for _, config := range configs[d.name] {
+			if config.Source == kmsg.ConfigSourceDynamicTopicConfig && config.Value != nil {
+				d.overrides[config.Name] = *config.Value
+			}
+		}
+		for _, p := range topic.Partitions {
+			d.partitions = append(d.partitions, partition{id: p.Partition, leader: p.Leader, replicas: p.Replicas, isr: p.ISR})
+		}
+		descriptions = append(descriptions, d)
+	}
+	return descriptions, nil
+}
+
+func (c brokerCluster) create(ctx context.Context, topic admin.NewTopic) error {
+	wanted := kmsg.NewCreateTopicsRequestTopic()
+	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = topic.Name, topic.Partitions, topic.ReplicationFactor
+	for partition, replicas := range topic.Assignment {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas})
+	}
+	for key, value := range topic.Config {
+		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) == 0 {
+		return errEmptyAnswer
+	}
+	return client.Refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
+}
+
+func (c brokerCluster) addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error {
+	wanted := kmsg.NewCreatePartitionsRequestTopic()
+	wanted.Topic, wanted.Count = name, total
+	for _, replicas := range assignment {
+		wanted.Assignment = append(wanted.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
+	}
+	request := kmsg.NewPtrCreatePartitionsRequest()
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) == 0 {
+		return errEmptyAnswer
+	}
+	return client.Refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
+}

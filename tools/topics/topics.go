@@ -1,0 +1,166 @@
+// Package topics is kafka-topics.sh. Its actions are written once, over a
+// cluster that is reached through either brokers or ZooKeeper.
+package topics
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"gregor/controller/admin"
+	"gregor/tools/cli"
+	"gregor/tools/client"
+	"gregor/zkclient"
+)
+
+// cluster is what the actions need of a cluster.
+type cluster interface {
+	names(ctx context.Context) ([]string, error)
+	// describe leaves out topics that have gone meanwhile.
+	describe(ctx context.Context, names []string) ([]description, error)
+	create(ctx context.Context, topic admin.NewTopic) error
+	// addPartitions takes the replicas of the new partitions only, or none.
+	addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error
+	close()
+}
+
+type description struct {
+	name       string
+	id         zkclient.UUID
+	overrides  map[string]string
+	partitions []partition
+}
+
+type partition struct {
+	id, leader    int32
+	replicas, isr []int32
+}
+
+// unset is the wire's value for a partition count or replication factor that the cluster chooses.
+const unset = -1
+
+type options struct {
+	cmd       *cobra.Command
+	client    *client.Flags
+	zooKeeper string
+
+	topic             string
+	partitions        int32
+	replicationFactor int16
+	assignment        string
+	config            []string
+	deleteConfig      []string
+
+	ifExists, ifNotExists, excludeInternal      bool
+	withOverrides, underReplicated, unavailable bool
+}
+
+// An action checks its flags before anything is dialled, and returns the work to do.
+type action struct {
+	usage   string
+	prepare func(*options) (work, error)
+	refuses []string
+}
+
+type work func(context.Context, cluster) error
+
+var (
+	shapeFlags  = []string{"partitions", "replication-factor", "replica-assignment", "config", "delete-config", "if-not-exists"}
+	filterFlags = []string{"topics-with-overrides", "under-replicated-partitions", "unavailable-partitions"}
+
+	actions = map[string]action{
+		"create":   {"create a topic", (*options).create, append([]string{"delete-config", "if-exists"}, filterFlags...)},
+		"list":     {"list topics", (*options).list, append(shapeFlags, filterFlags...)},
+		"describe": {"show topics' overrides and partitions", (*options).describe, shapeFlags},
+		"alter":    {"add partitions or change overrides", (*options).alter, append([]string{"replication-factor", "if-not-exists"}, filterFlags...)},
+	}
+)
+
+// Command returns the topics command.
+func Command() *cobra.Command {
+	o := &options{partitions: unset, replicationFactor: unset}
+	o.cmd = &cobra.Command{
+		Use:   "topics (--bootstrap-server HOST:PORT | --zookeeper HOST:PORT) (--create | --list | --describe | --alter)",
+		Short: "Create, list, describe and alter topics",
+		Args:  cli.MaxArgs(0),
+		RunE:  func(*cobra.Command, []string) error { return o.run() },
+	}
+	o.client = client.AdminFlags(o.cmd)
+	flags := o.cmd.Flags()
+	for name, action := range actions {
+		flags.Bool(name, false, action.usage)
+	}
+	flags.StringVar(&o.zooKeeper, "zookeeper", "", "work on ZooKeeper directly, at `host:port,.../chroot`")
+	flags.StringVar(&o.topic, "topic", "", "the topic's `name` or, except with --create, a regular expression")
+	cli.IntFlag(o.cmd, &o.partitions, "partitions", 1, "how many partitions the topic is to have")
+	cli.IntFlag(o.cmd, &o.replicationFactor, "replication-factor", 1, "how many brokers hold each partition")
+	flags.StringVar(&o.assignment, "replica-assignment", "", "the `brokers` of every partition, such as 0:1,1:2,2:0")
+	flags.StringArrayVar(&o.config, "config", nil, "an override of a setting, as `key=value`; repeatable")
+	flags.StringArrayVar(&o.deleteConfig, "delete-config", nil, "remove the override of this `key`; repeatable")
+	flags.BoolVar(&o.ifExists, "if-exists", false, "succeed if no topic matches")
+	flags.BoolVar(&o.ifNotExists, "if-not-exists", false, "succeed if the topic is there already")
+	flags.BoolVar(&o.excludeInternal, "exclude-internal", false, "leave out the cluster's own topics")
+	flags.BoolVar(&o.withOverrides, "topics-with-overrides", false, "describe only topics with overrides, without their partitions")
+	flags.BoolVar(&o.underReplicated, "under-replicated-partitions", false, "describe only partitions with a replica out of sync")
+	flags.BoolVar(&o.unavailable, "unavailable-partitions", false, "describe only partitions without a leader")
+	flags.Bool("force", false, "accepted, but has no effect")
+	cli.Refuse(o.cmd, "delete", "topics cannot be deleted; a short retention.ms empties one")
+	return o.cmd
+}
+
+func (o *options) run() error {
+	name, err := cli.OneOf(o.cmd, "create", "list", "describe", "alter")
+	if err != nil {
+		return err
+	}
+	if err := cli.Exclude(o.cmd, name, actions[name].refuses...); err != nil {
+		return err
+	}
+	work, err := actions[name].prepare(o)
+	if err != nil {
+		return err
+	}
+
+	var cluster cluster
+	timeout := client.DefaultTimeout
+	if o.given("zookeeper") {
+		if err := cli.Exclude(o.cmd, "zookeeper", "bootstrap-server", "command-config"); err != nil {
+			return err
+		}
+		session, err := client.ConnectZooKeeper(o.cmd.Context(), o.zooKeeper)
+		if err != nil {
+			return err
+		}
+		cluster = zooKeeperCluster{session}
+	} else {
+		c, err := o.connectBrokers()
+		if err != nil {
+			return err
+		}
+		cluster, timeout = brokerCluster{c}, c.Timeout
+	}
+	defer cluster.close()
+
+	ctx, cancel := context.WithTimeout(o.cmd.Context(), timeout)
+	defer cancel()
+	return client.Explain(work(ctx, cluster))
+}
+
+func (o *options) connectBrokers() (*client.Client, error) {
+	if !o.given("bootstrap-server", "command-config") {
+		return nil, fmt.Errorf("no cluster is named; give --bootstrap-server or --zookeeper, with host:port")
+	}
+	properties, err := o.client.Properties()
+	if err != nil {
+		return nil, err
+	}
+	return client.Connect(o.cmd, properties)
+}
+
+func (o *options) given(flags ...string) bool { return len(cli.Given(o.cmd, flags...)) > 0 }
+
+func (o *options) printf(format string, args ...any) error {
+	_, err := fmt.Fprintf(o.cmd.OutOrStdout(), format, args...)
+	return err
+}
