@@ -16,6 +16,10 @@ const (
 	// a client older than 0.11. The rest is left for its next fetch.
 	MaxConvertedFetchBytes = 8 << 20
 
+	// MaxDescribedResources bounds the topics and brokers of one DescribeConfigs
+	// request. Past it the connection is closed.
+	MaxDescribedResources = 100_000
+
 	// MaxRequestStall is how long a half-sent request may go without another
 	// byte before its connection is closed.
 	MaxRequestStall = 30 * time.Second

@@ -135,3 +135,6 @@ func timeOf(h *record.Header, now time.Time) int64 {
 	}
 	return h.MaxTimestamp
 }
+
+// Failure returns why the log's dir takes no more writes, or nil.
+func (l *Log) Failure() error { return l.dir.failure() }

@@ -101,7 +101,7 @@ func (d *logDir) load(ctx context.Context, lookup func(protocol.TopicPartition) 
 // Open returns a partition's log, creating it in the dir with the fewest if
 // there is none. Calls for one partition must not overlap.
 func (m *Manager) Open(tp protocol.TopicPartition, topic Topic) (*Log, error) {
-	if _, ok := parseLogName(tp.String()); !ok {
+	if parsed, ok := parseLogName(tp.String()); !ok || parsed != tp {
 		return nil, protocol.Errorf(protocol.InvalidTopic, "%q cannot name a directory", tp)
 	}
 	if d, _ := m.find(tp); d != nil {

@@ -37,6 +37,9 @@ func (l *Log) recover(recoveryPoint int64) error {
 		}
 		if next := l.segments[last+1]; s.end > next.base {
 			return fmt.Errorf("%s runs past the start of %s", segmentName(s.base, logSuffix), segmentName(next.base, logSuffix))
+		} else if s.end < next.base && !l.mayBeCompacted(next.base, recoveryPoint) {
+			damage = &damageError{s.base, s.size.Load(), fmt.Errorf("offsets %d to %d never reached the disk", s.end, next.base-1)}
+			break
 		}
 	}
 
@@ -57,6 +60,13 @@ func (l *Log) recover(recoveryPoint int64) error {
 	}
 	l.owed = owed{creation: true, sealed: slices.Clone(l.segments[first:last])}
 	return nil
+}
+
+// mayBeCompacted reports whether a gap just below offset can be the work of
+// compaction, which touches only synced segments. A snapshot is written only
+// once everything below it is synced, so it vouches as the recovery point does.
+func (l *Log) mayBeCompacted(offset, recoveryPoint int64) bool {
+	return offset <= max(recoveryPoint, l.latestSnapshot()) || recoveryPoint == 0 && l.Config().Compact
 }
 
 // cut ends the log at the damage in segment i, and keeps every byte that it

@@ -49,8 +49,8 @@ func (l *Log) expireSegments(now time.Time) error {
 		return err
 	}
 	if start == v.End && v.activeSize > 0 {
-		if start, err = l.rollIfStillAt(v.End, v.active()); err != nil {
-			return err
+		if !l.rollIfStillAt(v.End, v.active()) {
+			start = v.active().base
 		}
 	}
 	if err := l.saveState(); err != nil && l.dir.failure() != nil {
@@ -64,15 +64,11 @@ func (l *Log) expireSegments(now time.Time) error {
 	return nil
 }
 
-// rollIfStillAt rolls an active segment that has expired whole, unless it has
-// been written to since. It returns where the log may now start.
-func (l *Log) rollIfStillAt(end int64, expired *segment) (int64, error) {
+// rollIfStillAt rolls an active segment that has expired whole, unless it has been written to since.
+func (l *Log) rollIfStillAt(end int64, expired *segment) bool {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	if l.End != end || l.active() != expired || l.checkWritable() != nil {
-		return expired.base, nil
-	}
-	return end, l.rollSegment(end)
+	return l.End == end && l.active() == expired && l.checkWritable() == nil && l.dir.report(l.rollSegment(end)) == nil
 }
 
 // retainedFrom returns the offset below which retention lets segments go. It never passes the high watermark.
@@ -145,6 +141,6 @@ func (l *Log) deleteSegmentsBelowStart() error {
 	if len(gone) > 0 {
 		l.logger.Infof("Deleted %d expired segments; the log now starts at offset %d", len(gone), first)
 	}
-	latest := slices.Max(append(slices.Clone(l.snapshots), 0))
+	latest := l.latestSnapshot()
 	return l.removeSnapshots(func(offset int64) bool { return offset < min(first, latest) })
 }

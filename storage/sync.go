@@ -218,6 +218,13 @@ func (l *Log) snapshotPath(offset int64) string {
 	return filepath.Join(l.path, segmentName(offset, snapshotSuffix))
 }
 
+func (l *Log) latestSnapshot() int64 {
+	if n := len(l.snapshots); n > 0 {
+		return l.snapshots[n-1]
+	}
+	return 0
+}
+
 func (l *Log) removeSnapshots(unwanted func(offset int64) bool) (err error) {
 	l.snapshots = slices.DeleteFunc(l.snapshots, func(offset int64) bool {
 		if err != nil || !unwanted(offset) {

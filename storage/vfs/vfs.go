@@ -72,7 +72,10 @@ func WriteFile(fs FS, path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.WriteAt(0, data), f.Close())
+	if len(data) > 0 {
+		err = f.WriteAt(0, data)
+	}
+	return errors.Join(err, f.Close())
 }
 
 // Replace durably sets a file's contents. A crash leaves the old ones or the new.

@@ -1,0 +1,77 @@
+package api
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/protocol"
+	"gregor/storage"
+)
+
+func (s *session) listOffsets(request *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) {
+	times := map[protocol.TopicPartition]int{}
+	for _, topic := range request.Topics {
+		for _, wanted := range topic.Partitions {
+			times[protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}]++
+		}
+	}
+	for _, topic := range request.Topics {
+		answers := kmsg.NewListOffsetsResponseTopic()
+		answers.Topic = topic.Topic
+		for _, wanted := range topic.Partitions {
+			tp := protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}
+			answer := kmsg.NewListOffsetsResponseTopicPartition()
+			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = wanted.Partition, -1, -1, -1
+			err := error(protocol.InvalidRequest)
+			if times[tp] == 1 || request.Version == 0 {
+				err = s.listOffset(request, tp, wanted, &answer)
+			}
+			answer.ErrorCode = int16(codeFor(err, request.Version >= 3))
+			answers.Partitions = append(answers.Partitions, answer)
+		}
+		response.Topics = append(response.Topics, answers)
+	}
+}
+
+func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.TopicPartition, wanted kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition) error {
+	_, leader, err := s.leader(tp, wanted.CurrentLeaderEpoch)
+	if err != nil {
+		return err
+	}
+	log, isolation := leader.Log(), storage.Isolation(request.IsolationLevel)
+	offsets := log.Offsets()
+	// An answer that depends on the log's end must not fall below one that the previous leader gave.
+	var unsettled error
+	if !leader.Settled(offsets) && wanted.Timestamp != storage.EarliestTime {
+		if unsettled = protocol.OffsetNotAvailable; request.Version < 5 {
+			unsettled = protocol.LeaderNotAvailable
+		}
+	}
+
+	switch {
+	case request.Version == 0 && unsettled == nil:
+		all, err := log.SegmentOffsetsBefore(wanted.Timestamp, time.Now().UnixMilli())
+		answer.OldStyleOffsets = all[:min(len(all), max(0, int(wanted.MaxNumOffsets)))]
+		return err
+	case wanted.Timestamp == storage.EarliestTime:
+		answer.Offset, answer.LeaderEpoch = offsets.Start, log.EpochAt(offsets.Start)
+	case request.Version == 0 || wanted.Timestamp == storage.LatestTime:
+		if unsettled != nil {
+			return unsettled
+		}
+		answer.Offset, answer.LeaderEpoch = offsets.Limit(isolation), leader.Epoch()
+	case wanted.Timestamp < 0:
+		return protocol.UnsupportedVersion // the other special times came with later versions
+	default:
+		found, ok, err := log.FindTime(wanted.Timestamp, isolation)
+		if err != nil {
+			return err
+		}
+		if !ok {
+			return unsettled
+		}
+		answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.LeaderEpoch
+	}
+	return nil
+}

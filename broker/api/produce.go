@@ -1,0 +1,176 @@
+package api
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/broker/replica"
+	"gregor/conf"
+	"gregor/controller/admin"
+	"gregor/protocol"
+	"gregor/protocol/record"
+)
+
+// Produce differs from Kafka's in two ways. With acks=all the answer waits for
+// the disk, unless flush.on.ack is off. And there is no transaction
+// coordinator, so a transactional batch is refused.
+
+// produce is one Produce request on its way to being answered.
+type produce struct {
+	correlationID int32
+	version       int16
+	acks          int16
+	deadline      time.Time
+	writes        []write
+}
+
+type write struct {
+	replica.Write
+	protocol.TopicPartition
+	// partition is nil if the write was refused before its append.
+	partition     *replica.Partition
+	logAppendTime bool
+}
+
+// stageProduce checks a request's records and leaves them for appendProduces.
+func (s *session) stageProduce(raw protocol.Request) error {
+	q := &s.produces
+	if err := q.request.Decode(raw); err != nil {
+		return err
+	}
+	if len(q.staged) == 0 {
+		q.now = time.Now()
+	}
+	p := q.newProduce(len(q.request.Partitions))
+	p.correlationID, p.version, p.acks = raw.CorrelationID, raw.Version, q.request.Acks
+	p.deadline = q.now.Add(millis(q.request.TimeoutMillis))
+	for i := range q.request.Partitions {
+		produced, w := &q.request.Partitions[i], &p.writes[i]
+		*w = write{TopicPartition: produced.TopicPartition}
+		w.Acks = p.acks
+		w.Err = s.admit(w, produced.Records, p.version)
+		produced.Records = nil
+	}
+	q.staged = append(q.staged, p)
+	// A refused acks=0 write ends the connection, so nothing that follows it may be stored.
+	if p.acks == 0 && p.firstFailure() != nil {
+		return s.appendProduces()
+	}
+	return nil
+}
+
+func (s *session) admit(w *write, records []byte, version int16) error {
+	if w.Acks < replica.AcksAll || w.Acks > 1 {
+		return protocol.InvalidRequiredAcks
+	}
+	if admin.IsInternal(w.Topic) {
+		return protocol.Errorf(protocol.InvalidTopic, "only brokers write to %s", w.Topic)
+	}
+	partition, leader, err := s.leader(w.TopicPartition, replica.AnyEpoch)
+	if err != nil {
+		return err
+	}
+	config := leader.Log().Config()
+	rules := admissionRules(config, version, s.produces.now)
+	if w.Batches, err = record.Admit(records, &rules); err != nil {
+		return refusal{err}
+	}
+	if header, _ := record.ParseHeader(w.Batches); header.Transactional {
+		return protocol.Errorf(protocol.InvalidTxnState, "this broker has no transaction coordinator")
+	}
+	w.partition, w.logAppendTime = partition, config.LogAppendTime
+	return nil
+}
+
+func admissionRules(config *conf.Topic, version int16, now time.Time) record.Rules {
+	rules := record.Rules{
+		ProduceVersion: version,
+		MaxBatchBytes:  int(config.MaxMessageBytes),
+		LogAppendTime:  config.LogAppendTime,
+		Now:            now.UnixMilli(),
+		BeforeMaxMs:    config.TimestampBeforeMaxMs,
+		AfterMaxMs:     config.TimestampAfterMaxMs,
+		RequireKeys:    config.Compact,
+	}
+	rules.Codec, rules.Recompress = record.ParseCodec(config.Compression)
+	return rules
+}
+
+// refusal gives an error of package record its Kafka code.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error {
+	code := protocol.CorruptMessage
+	switch {
+	case errors.Is(r.error, record.ErrInvalid):
+		code = protocol.InvalidRecord
+	case errors.Is(r.error, record.ErrTooLarge):
+		code = protocol.MessageTooLarge
+	case errors.Is(r.error, record.ErrTimestamp):
+		code = protocol.InvalidTimestamp
+	case errors.Is(r.error, record.ErrUnsupportedCodec):
+		code = protocol.UnsupportedCompressionType
+	}
+	return []error{code, r.error}
+}
+
+func (p *produce) firstFailure() *write {
+	for i := range p.writes {
+		if p.writes[i].Err != nil {
+			return &p.writes[i]
+		}
+	}
+	return nil
+}
+
+// firstWaiting returns the index of the first write at or after from whose outcome is unknown, or -1.
+func (p *produce) firstWaiting(from int) int {
+	for i := from; i < len(p.writes); i++ {
+		if p.writes[i].Waiting() {
+			return i
+		}
+	}
+	return -1
+}
+
+// fill puts the outcomes into response, reusing its memory.
+func (p *produce) fill(response *kmsg.ProduceResponse) {
+	response.Version, response.Topics = p.version, response.Topics[:0]
+	var topic *kmsg.ProduceResponseTopic
+	for i := range p.writes {
+		w := &p.writes[i]
+		if topic == nil || topic.Topic != w.Topic {
+			response.Topics = extend(response.Topics)
+			topic = &response.Topics[len(response.Topics)-1]
+			topic.Topic, topic.Partitions = w.Topic, topic.Partitions[:0]
+		}
+		topic.Partitions = extend(topic.Partitions)
+		w.fill(&topic.Partitions[len(topic.Partitions)-1], p.version)
+	}
+}
+
+func (w *write) fill(answer *kmsg.ProduceResponseTopicPartition, version int16) {
+	*answer = kmsg.NewProduceResponseTopicPartition()
+	answer.Partition, answer.BaseOffset, answer.LogAppendTime, answer.LogStartOffset = w.Partition, -1, -1, -1
+	if w.Err == nil {
+		answer.BaseOffset, answer.LogStartOffset = w.BaseOffset, w.LogStartOffset
+		if w.logAppendTime {
+			answer.LogAppendTime = w.Timestamp
+		}
+		return
+	}
+	answer.ErrorCode, answer.ErrorMessage = int16(codeFor(w.Err, version >= 4)), protocol.MessageOf(w.Err)
+	if bad, ok := errors.AsType[*record.RecordError](w.Err); ok {
+		answer.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: bad.Index, ErrorMessage: protocol.MessageOf(bad.Err)}}
+	}
+}
+
+// extend lengthens s by one element, which keeps whatever memory it had before.
+func extend[E any](s []E) []E {
+	if len(s) < cap(s) {
+		return s[:len(s)+1]
+	}
+	return append(s, *new(E))
+}

@@ -1,0 +1,149 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/broker/network"
+	"gregor/broker/replica"
+	"gregor/protocol"
+)
+
+// session is the state of one connection. Its buffers are reused from request to request.
+type session struct {
+	*Server
+	ctx  context.Context
+	conn *network.Conn
+
+	produces produceQueue
+	fetch    fetchState
+}
+
+// Serve handles a connection's requests in order until it fails or ctx ends.
+//
+// Requests that arrived together are handled as a round: its produces are
+// appended together, and its responses leave in one write. Any other request
+// first waits for the produces before it.
+func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
+	s := &session{Server: srv, ctx: ctx, conn: conn}
+	for {
+		err := conn.Await()
+		for err == nil {
+			frame := conn.Next()
+			if frame == nil {
+				break
+			}
+			err = s.handle(frame)
+		}
+		if err == nil {
+			err = s.appendProduces()
+		}
+		if err != nil {
+			// Whatever came before the fault is still owed its answer.
+			return errors.Join(err, s.finishProduces(), conn.Flush())
+		}
+		if s.produces.idle() {
+			if err := conn.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) handle(frame []byte) error {
+	request, err := protocol.ParseRequest(frame)
+	if err == nil && request.API.Key == kmsg.Produce {
+		return s.stageProduce(request)
+	}
+	if err := s.finishProduces(); err != nil {
+		return err
+	}
+	switch {
+	case errors.Is(err, protocol.ErrUnsupportedVersion) && request.API.Key == kmsg.ApiVersions:
+		s.conn.Write(request.CorrelationID, apiVersionsTooNew())
+	case err != nil:
+		return err
+	default:
+		if err := handlers[request.API.Key](s, request); err != nil {
+			return err
+		}
+	}
+	if s.conn.Full() {
+		return s.conn.Flush()
+	}
+	return nil
+}
+
+// handler queues the response to a request. An error closes the connection.
+type handler func(*session, protocol.Request) error
+
+// handlers has an entry for each API in protocol's table, but Produce.
+var handlers = [kmsg.MaxKey + 1]handler{
+	kmsg.Fetch:            (*session).serveFetch,
+	kmsg.ListOffsets:      plain((*session).listOffsets),
+	kmsg.Metadata:         fallible((*session).metadata),
+	kmsg.LeaderAndISR:     fallible((*session).leaderAndISR),
+	kmsg.UpdateMetadata:   fallible((*session).updateMetadata),
+	kmsg.FindCoordinator:  plain((*session).findCoordinator),
+	kmsg.ApiVersions:      plain((*session).apiVersions),
+	kmsg.CreateTopics:     plain((*session).createTopics),
+	kmsg.InitProducerID:   plain((*session).initProducerID),
+	kmsg.DescribeConfigs:  fallible((*session).describeConfigs),
+	kmsg.CreatePartitions: plain((*session).createPartitions),
+}
+
+// fallible makes a handler of a function that fills in a response.
+func fallible[Request kmsg.Request, Response kmsg.Response](answer func(*session, Request, Response) error) handler {
+	return func(s *session, raw protocol.Request) error {
+		request := raw.API.Key.Request().(Request)
+		if err := raw.Decode(request); err != nil {
+			return err
+		}
+		// The answer may take a while, and must not hold up those before it.
+		if err := s.conn.Flush(); err != nil {
+			return err
+		}
+		response := request.ResponseKind().(Response)
+		if err := answer(s, request, response); err != nil {
+			return fmt.Errorf("%v: %w", raw, err)
+		}
+		s.conn.Write(raw.CorrelationID, response)
+		return nil
+	}
+}
+
+// plain is fallible for a function that puts every failure in the response.
+func plain[Request kmsg.Request, Response kmsg.Response](answer func(*session, Request, Response)) handler {
+	return fallible(func(s *session, request Request, response Response) error {
+		answer(s, request, response)
+		return nil
+	})
+}
+
+// leader returns a partition that this broker leads, or what to tell a client that believes in this leader epoch.
+func (s *session) leader(tp protocol.TopicPartition, clientEpoch int32) (*replica.Partition, replica.Leader, error) {
+	if p := s.Replicas.Partition(tp); p != nil {
+		leader, err := p.Leader(clientEpoch)
+		return p, leader, err
+	}
+	// Before its first update the broker cannot say that a partition does not exist.
+	if s.Metadata.Topic(tp.Topic).Partition(tp.Partition) != nil || len(s.Metadata.Cluster().Brokers) == 0 {
+		return nil, replica.Leader{}, protocol.NotLeaderOrFollower
+	}
+	return nil, replica.Leader{}, protocol.UnknownTopicOrPartition
+}
+
+// codeFor returns err's code for a client that may be older than the storage error.
+func codeFor(err error, knowsStorageError bool) protocol.Code {
+	code := protocol.CodeOf(err)
+	if code == protocol.KafkaStorageError && !knowsStorageError {
+		return protocol.NotLeaderOrFollower
+	}
+	return code
+}
+
+func millis(ms int32) time.Duration { return time.Duration(ms) * time.Millisecond }

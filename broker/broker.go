@@ -1,0 +1,226 @@
+// Package broker runs a Kafka broker inside a Go program.
+//
+//	settings, err := conf.New(map[string]string{"log.dirs": dir, "zookeeper.connect": "embedded"})
+//	...
+//	b, err := broker.Start(ctx, settings, broker.Options{})
+//	...
+//	defer b.Close()
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gregor/broker/api"
+	"gregor/broker/metadata"
+	"gregor/broker/network"
+	"gregor/broker/replica"
+	"gregor/broker/txn"
+	"gregor/conf"
+	"gregor/storage"
+	"gregor/storage/vfs"
+	"gregor/zkclient"
+	"gregor/zkclient/embedded"
+)
+
+const (
+	// controllerPatience is how long Start waits for the controller's first word once the broker is registered.
+	controllerPatience = 30 * time.Second
+	// pendingWriteGrace is how long a stopping broker waits for the outcome of writes that it has begun.
+	pendingWriteGrace = time.Second
+)
+
+// Options are what a program can give a broker besides its settings. The zero value is ready to use.
+type Options struct {
+	// Logger defaults to logrus's standard logger.
+	Logger logrus.FieldLogger
+	// FS holds the log dirs. It defaults to the real file system; tests give one that fails.
+	FS vfs.FS
+}
+
+// Broker is a running broker.
+type Broker struct {
+	// settings is the caller's, with the broker id and the listeners' addresses filled in.
+	settings  conf.Broker
+	logger    logrus.FieldLogger
+	clusterID string
+
+	logs      *storage.Manager
+	listeners []listener
+	zooKeeper *embedded.Server
+	sessions  sessions
+	metadata  *metadata.Cache
+	replicas  *replica.Manager
+	network   *network.Server
+	member    *membership
+	abandoned chan struct{}
+
+	// life ends with errClosed, or with the fault that stops the broker.
+	life context.Context
+	end  context.CancelCauseFunc
+	done chan struct{}
+	err  error
+}
+
+var errClosed = errors.New("the broker was closed")
+
+// Start recovers the broker's logs, registers it in ZooKeeper and returns once
+// it serves clients. ctx bounds only the start. An error is one line that names
+// the cause and the remedy.
+func Start(ctx context.Context, settings *conf.Broker, options Options) (*Broker, error) {
+	began := time.Now()
+	b := &Broker{settings: *settings, logger: options.Logger, abandoned: make(chan struct{}), done: make(chan struct{})}
+	b.settings.Listeners, b.settings.AdvertisedListeners = slices.Clone(settings.Listeners), slices.Clone(settings.AdvertisedListeners)
+	if b.logger == nil {
+		b.logger = logrus.StandardLogger()
+	}
+	b.life, b.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	keepAlive := context.AfterFunc(ctx, func() { b.end(context.Cause(ctx)) })
+
+	err := b.start(options.FS)
+	if keepAlive(); b.life.Err() != nil {
+		err = context.Cause(b.life)
+	}
+	if err != nil {
+		b.end(err)
+		_ = b.stop() // the reason for stopping matters more than how it went
+		return nil, err
+	}
+	b.logger.Infof("Broker %d started in %v, serving %s", b.settings.ID, time.Since(began).Round(time.Millisecond), b.describeListeners())
+	go b.stopWhenEnded()
+	return b, nil
+}
+
+// start leaves in b whatever it has opened, for stop to close.
+func (b *Broker) start(fsys vfs.FS) error {
+	ctx := b.life
+	err := b.lockLogDirs(fsys)
+	if err == nil {
+		err = b.listen()
+	}
+	if err == nil && b.settings.ZooKeeper.Embedded {
+		err = b.startZooKeeper()
+	}
+	if err != nil {
+		return err
+	}
+	session, err := b.connect(ctx)
+	if err != nil {
+		return err
+	}
+	b.sessions.set(session)
+	if err := b.identify(ctx, session); err != nil {
+		return err
+	}
+	b.logger = b.logger.WithField("broker", b.settings.ID)
+	if err := b.loadLogs(ctx, session); err != nil {
+		return err
+	}
+
+	b.metadata = metadata.NewCache()
+	b.replicas = replica.NewManager(replica.Options{BrokerID: b.settings.ID, Logs: b.logs, TopicConfigs: b.topicConfigs, Logger: b.logger})
+	if b.member, err = b.join(ctx); err != nil {
+		return err
+	}
+	// Only now that the broker knows its epoch can it tell requests meant for an earlier life.
+	b.serve()
+	return b.awaitController(ctx)
+}
+
+func (b *Broker) serve() {
+	server := &api.Server{
+		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
+		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
+		ProducerIDs: txn.NewProducerIDs(func(ctx context.Context) (zkclient.ProducerIDBlock, error) {
+			session, err := b.sessions.await(ctx)
+			if err != nil {
+				return zkclient.ProducerIDBlock{}, err
+			}
+			return session.AllocateProducerIDs(ctx, b.settings.ID)
+		}),
+	}
+	b.network = network.NewServer(&b.settings, server.Serve, b.logger)
+	for _, l := range b.listeners {
+		b.network.Serve(l.name, l.Listener)
+	}
+}
+
+func (b *Broker) awaitController(ctx context.Context) error {
+	patience, cancel := context.WithTimeout(ctx, controllerPatience)
+	defer cancel()
+	err := b.metadata.Await(patience, func() bool {
+		return b.metadata.Cluster().Endpoint(b.settings.ID, b.settings.InterBrokerListener) != nil
+	})
+	if err != nil && ctx.Err() == nil {
+		b.logger.Warnf("The controller has not reached this broker at %s: check that advertised.listeners can be dialled from the other brokers", b.describeListeners())
+	}
+	return ctx.Err()
+}
+
+func (b *Broker) stopWhenEnded() {
+	<-b.life.Done()
+	cause := context.Cause(b.life)
+	if errors.Is(cause, errClosed) {
+		b.err = b.stop()
+	} else {
+		b.logger.WithError(cause).Error("The broker must stop")
+		b.err, _ = cause, b.stop()
+	}
+	b.logger.Infof("Broker %d stopped", b.settings.ID)
+	close(b.done)
+}
+
+// stop closes whatever is open, once b.life has ended.
+func (b *Broker) stop() error {
+	if b.network != nil {
+		giveUp := time.AfterFunc(pendingWriteGrace, func() { close(b.abandoned) })
+		b.network.Close()
+		giveUp.Stop()
+	}
+	for _, l := range b.listeners {
+		_ = l.Close() // the network server has, if it got to serve them
+	}
+	if b.member != nil {
+		<-b.member.done
+	}
+	b.sessions.set(nil)
+	var err error
+	if b.zooKeeper != nil {
+		err = b.zooKeeper.Close()
+	}
+	if b.logs != nil {
+		err = errors.Join(err, b.logs.Close())
+	}
+	return err
+}
+
+// Settings returns the broker's settings, with the id, ports and host names that it filled in.
+// For an embedded ZooKeeper, ZooKeeper.Connect is its address. The caller must not change them.
+func (b *Broker) Settings() *conf.Broker { return &b.settings }
+
+// Addr returns the host:port of the first advertised listener.
+func (b *Broker) Addr() string { return b.settings.AdvertisedListeners[0].Address() }
+
+// Close stops the broker cleanly, waits for Done and returns Err. It may be called more than once.
+func (b *Broker) Close() error {
+	b.end(errClosed)
+	<-b.done
+	return b.err
+}
+
+// Done is closed once the broker has stopped and let go of its ports and log dirs, after Close or a fault.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Err returns the fault that stopped the broker or spoiled its stop. It is nil until Done is closed.
+func (b *Broker) Err() error {
+	select {
+	case <-b.done:
+		return b.err
+	default:
+		return nil
+	}
+}

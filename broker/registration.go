@@ -1,0 +1,155 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"gregor/zkclient"
+)
+
+const (
+	// expiryMargin allows for ZooKeeper ending sessions only on its ticks.
+	expiryMargin = 3 * time.Second
+	// kafkaSessionTimeout is Apache Kafka's default since 2.5.
+	kafkaSessionTimeout = 18 * time.Second
+	probeTimeout        = time.Second
+)
+
+// registration returns what the broker says of itself in ZooKeeper.
+func (b *Broker) registration() zkclient.Broker {
+	self := zkclient.Broker{ID: b.settings.ID, Rack: b.settings.Rack}
+	for _, l := range b.settings.AdvertisedListeners {
+		self.Endpoints = append(self.Endpoints, endpointOf(l))
+	}
+	for _, dir := range b.logs.Identities() {
+		if !dir.DiskID.IsZero() {
+			self.DiskIDs = append(self.DiskIDs, dir.DiskID)
+		}
+	}
+	return self
+}
+
+// awaitVacancy checks that no live broker stands in the way of this one's
+// first registration. A broker that may just have died gets the time for its
+// session to expire. It returns the registration of this broker's own previous
+// life, if that is still there to be replaced.
+func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) (previous *zkclient.Broker, err error) {
+	registered, err := session.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	self := b.registration()
+	for _, other := range registered {
+		patience := b.settings.ZooKeeper.SessionTimeout + expiryMargin
+		var obstacle error
+		switch shared := sharedAddress(self, other); {
+		case !other.IsGregor():
+			obstacle = fmt.Errorf("broker %d at %s is Apache Kafka, and Gregor cannot run in one cluster with it: stop every Kafka broker first, or use another ZooKeeper chroot", other.ID, addressOf(other))
+			if patience = max(patience, kafkaSessionTimeout+expiryMargin); shared == "" && probe(ctx, other) == nil {
+				patience = 0
+			}
+		case other.ID == self.ID:
+			// The disk is locked by this process and the port is its own or shut, so that life is over.
+			if slices.ContainsFunc(self.DiskIDs, func(id zkclient.UUID) bool { return slices.Contains(other.DiskIDs, id) }) &&
+				(shared != "" || errors.Is(probe(ctx, other), syscall.ECONNREFUSED)) {
+				previous = &other
+				continue
+			}
+			obstacle = idInUse(other)
+		case shared != "":
+			obstacle = fmt.Errorf("broker %d already advertises %s: set advertised.listeners to this broker's own address, such as %s", other.ID, shared, b.suggestedListener())
+		case b.advertisesLoopback() && isOnAnotherHost(ctx, other):
+			return nil, fmt.Errorf("this broker would advertise %s, which broker %d at %s cannot reach: set listeners and advertised.listeners to %s",
+				b.describeListeners(), other.ID, addressOf(other), b.suggestedListener())
+		default:
+			continue
+		}
+		if !b.expires(ctx, session, other, patience) {
+			return nil, obstacle
+		}
+	}
+	return previous, nil
+}
+
+func idInUse(other zkclient.Broker) error {
+	return fmt.Errorf("broker id %d is in use by the broker at %s: stop that one, or give this one another broker.id", other.ID, addressOf(other))
+}
+
+func (b *Broker) expires(ctx context.Context, session *zkclient.Session, other zkclient.Broker, patience time.Duration) bool {
+	if patience > 0 {
+		b.logger.Infof("Waiting up to %v in case broker %d at %s has died and its ZooKeeper session is about to expire", patience, other.ID, addressOf(other))
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if session.AwaitDeregistration(ctx, other.ID, other.Epoch) != nil {
+		return false
+	}
+	_, err := session.Broker(ctx, other.ID)
+	return errors.Is(err, zkclient.ErrNotFound)
+}
+
+func addressOf(broker zkclient.Broker) string {
+	if len(broker.Endpoints) == 0 {
+		return "no address"
+	}
+	return broker.Endpoints[0].Address()
+}
+
+// sharedAddress returns an address that both brokers advertise, if there is one.
+func sharedAddress(a, b zkclient.Broker) string {
+	for _, mine := range a.Endpoints {
+		for _, theirs := range b.Endpoints {
+			if strings.EqualFold(mine.Address(), theirs.Address()) {
+				return mine.Address()
+			}
+		}
+	}
+	return ""
+}
+
+// probe returns nil if something accepts connections where a broker said it would.
+func probe(ctx context.Context, other zkclient.Broker) error {
+	conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", addressOf(other))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {
+	endpoint, _ := b.registration().Endpoint(b.settings.InterBrokerListener)
+	return endpoint
+}
+
+func (b *Broker) advertisesLoopback() bool {
+	host := b.interBrokerEndpoint().Host
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+func (b *Broker) suggestedListener() string {
+	endpoint := b.interBrokerEndpoint()
+	endpoint.Host, _ = os.Hostname()
+	return endpoint.Listener + "://" + endpoint.Address()
+}
+
+// isOnAnotherHost reports whether a broker's address is known, and is none of this machine's.
+func isOnAnotherHost(ctx context.Context, other zkclient.Broker) bool {
+	host, _, _ := net.SplitHostPort(addressOf(other))
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	theirs, lookupErr := net.DefaultResolver.LookupIP(ctx, "ip", host)
+	ours, err := net.InterfaceAddrs()
+	return lookupErr == nil && err == nil && !slices.ContainsFunc(theirs, func(ip net.IP) bool {
+		return ip.IsLoopback() || slices.ContainsFunc(ours, func(addr net.Addr) bool {
+			network, ok := addr.(*net.IPNet)
+			return ok && network.IP.Equal(ip)
+		})
+	})
+}
