@@ -139,4 +139,6 @@ func (l Leader) Epoch() int32 { return l.role.LeaderEpoch }
 
 // Settled reports whether the high watermark has reached this epoch. Until then
 // it may be lower than one that the previous leader showed to clients.
-func (l Leader) Settled(offsets storage.Offsets) bool { return offsets.HighWatermark >= l.role.epochStart }
+func (l Leader) Settled(offsets storage.Offsets) bool {
+	return offsets.HighWatermark >= l.role.epochStart
+}

@@ -94,7 +94,7 @@ func appendBatch(dst []byte, h *Header, baseTimestamp int64, body []byte) []byte
 	be.PutUint16(b[producerEpochAt:], uint16(h.ProducerEpoch))
 	be.PutUint32(b[baseSequenceAt:], uint32(h.BaseSequence))
 	be.PutUint32(b[recordCountAt:], uint32(h.RecordCount))
-	dst = compress(dst, h.Codec, batchMagic, body)
+	dst = compress(dst, h.Codec, body)
 	seal(dst[start:])
 	return dst
 }

@@ -45,7 +45,7 @@ func ParseCodec(name string) (Codec, bool) {
 }
 
 // compress appends src to dst in the form that every client can read in an entry of that magic.
-func compress(dst []byte, codec Codec, magic int8, src []byte) []byte {
+func compress(dst []byte, codec Codec, src []byte) []byte {
 	switch codec {
 	case None:
 		return append(dst, src...)
@@ -54,7 +54,7 @@ func compress(dst []byte, codec Codec, magic int8, src []byte) []byte {
 	case Snappy:
 		return compressSnappy(dst, src)
 	case LZ4:
-		return compressLZ4(dst, src, magic)
+		return compressLZ4(dst, src)
 	case Zstd:
 		return compressZstd(dst, src)
 	}

@@ -77,7 +77,8 @@ func TestEveryClientsFormOfACodecIsRead(t *testing.T) {
 }
 
 func TestOnlyMagic0IgnoresTheLZ4HeaderChecksum(t *testing.T) {
-	frame := compress(nil, LZ4, 0, []byte("text"))
+	frame := compress(nil, LZ4, []byte("text"))
+	frame[lz4ChecksumAt(frame)]++
 	before := bytes.Clone(frame)
 	if got := must(decompressed(LZ4, 0, frame)); string(got) != "text" || !bytes.Equal(frame, before) {
 		t.Errorf("got %q from %x", got, frame)
@@ -112,7 +113,7 @@ func TestStreamsThatConsumersCouldNotReadAreRefused(t *testing.T) {
 func TestCutOrPaddedStreamIsRefused(t *testing.T) {
 	text := bytes.Repeat([]byte("some text"), 9)
 	for _, codec := range allCodecs[1:] {
-		stream := compress(nil, codec, 2, text)
+		stream := compress(nil, codec, text)
 		for size := range len(stream) + 12 {
 			got, err := decompressed(codec, 2, slices.Concat(stream, bytes.Repeat([]byte{0x1f}, 12))[:size])
 			if accepted := err == nil && len(got) > 0; accepted != (size == len(stream)) {
@@ -151,7 +152,7 @@ func TestDecompressionStopsAtTheLimit(t *testing.T) {
 	const limit, size = conf.MaxDecompressedBatchBytes, 128 << 10
 	space := make([]byte, limit+1<<20)
 	for _, codec := range allCodecs[1:] {
-		stream := compress(nil, codec, 2, make([]byte, size))
+		stream := compress(nil, codec, make([]byte, size))
 		for used, want := range map[int]error{limit - size: nil, limit - size + 1: ErrTooLarge} {
 			b := buffer{bytes: space[:used]}
 			if _, err := b.decompress(codec, 2, stream); !errors.Is(err, want) {

@@ -11,8 +11,8 @@ const maxWrappedBytes = 512 << 10
 // records below fromOffset; a control batch is dropped. So nothing may be appended, and the caller
 // must then go on to the next entry. On error, dst is returned at its old length.
 //
-// LZ4 in magic 0 gets the header checksum that Kafka writes there and old Java clients demand.
-// Sarama rejects it, from Kafka too.
+// LZ4 becomes gzip in magic 0. There old Java clients demand a wrong LZ4 header checksum and
+// sarama demands the right one, while every client reads gzip.
 func DownConvert(dst, entry []byte, magic int8, fromOffset int64) ([]byte, error) {
 	if magic != 0 && magic != 1 {
 		return dst, fmt.Errorf("%w: cannot convert down to magic %d", ErrInvalid, magic)
@@ -34,6 +34,9 @@ func DownConvert(dst, entry []byte, magic int8, fromOffset int64) ([]byte, error
 	}
 
 	w := messageWriter{out: dst, magic: magic, codec: h.Codec, wrapped: getBuffer()}
+	if magic == 0 && h.Codec == LZ4 {
+		w.codec = Gzip
+	}
 	defer w.wrapped.release()
 	if magic == 1 && h.LogAppendTime {
 		w.attributes = logAppendTimeBit
@@ -89,7 +92,7 @@ func (w *messageWriter) finishWrapper() {
 	}
 	value := getBuffer()
 	defer value.release()
-	value.bytes = compress(value.bytes, w.codec, w.magic, w.wrapped.bytes)
+	value.bytes = compress(value.bytes, w.codec, w.wrapped.bytes)
 	w.wrapper.Value = value.bytes
 	w.out = appendMessage(w.out, w.magic, w.attributes|byte(w.codec), &w.wrapper)
 	w.wrapped.bytes = w.wrapped.bytes[:0]

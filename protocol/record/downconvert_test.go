@@ -25,7 +25,7 @@ func TestDownConvertKeepsCodecOffsetsAndGaps(t *testing.T) {
 			t.Fatalf("the destination was overwritten")
 		}
 		want := slices.DeleteFunc(inMagic(to, records), func(r Record) bool { return r.Offset < fromOffset })
-		wantCodec(t, out, to, codec)
+		wantCodec(t, out, to, convertedCodec(codec, to))
 		wantRecords(t, decodeLog(t, out), want)
 		wantRecords(t, must(collect(out)), want)
 	})
@@ -48,7 +48,7 @@ func TestDownConvertKeepsLogAppendTime(t *testing.T) {
 		if !must(ParseHeader(out)).LogAppendTime {
 			t.Errorf("%v: the flag is lost", codec)
 		}
-		if attributes := must(DownConvert(nil, batch, 0, 0))[17]; attributes != byte(codec) {
+		if attributes := must(DownConvert(nil, batch, 0, 0))[17]; attributes != byte(convertedCodec(codec, 0)) {
 			t.Errorf("%v: magic 0 has attributes %#x", codec, attributes)
 		}
 	}
@@ -87,4 +87,12 @@ func TestDownConvertAppendsNothing(t *testing.T) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
+}
+
+// convertedCodec spares magic 0 the LZ4 header checksum that clients disagree on.
+func convertedCodec(codec Codec, magic int8) Codec {
+	if codec == LZ4 && magic == 0 {
+		return Gzip
+	}
+	return codec
 }

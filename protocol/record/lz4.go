@@ -48,18 +48,12 @@ var (
 	lz4Decoders = sync.Pool{New: func() any { return &lz4Decoder{reader: lz4.NewReader(nil)} }}
 )
 
-func compressLZ4(dst, src []byte, magic int8) []byte {
+func compressLZ4(dst, src []byte) []byte {
 	e := lz4Encoders.Get().(*lz4Encoder)
 	defer lz4Encoders.Put(e)
-	start := len(dst)
 	e.writer.Reset(&e.out)
 	dst = e.out.encode(dst, e.writer, src)
 	e.writer.Reset(nil) // Lets go of src.
-	if magic == 0 {
-		frame := dst[start:]
-		at := lz4ChecksumAt(frame)
-		frame[at] = lz4HeaderChecksum(frame[:at])
-	}
 	return dst
 }
 

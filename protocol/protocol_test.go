@@ -1,0 +1,202 @@
+package protocol
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/conf"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func parse(t *testing.T, message kmsg.Request) Request {
+	t.Helper()
+	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, message, 7)
+	if length, _, err := ParsePrefix(frame, 1<<30); err != nil || length != len(frame) {
+		t.Fatalf("a frame of %d bytes gave %d, %v", len(frame), length, err)
+	}
+	request, err := ParseRequest(frame)
+	must(t, err)
+	return request
+}
+
+func TestEveryServedVersionParses(t *testing.T) {
+	for api := range APIs() {
+		for version := api.MinVersion; version <= api.MaxVersion; version++ {
+			message := api.Key.Request()
+			message.SetVersion(version)
+			if request := parse(t, message); request.CorrelationID != 7 || !bytes.Equal(request.Body, message.AppendTo(nil)) {
+				t.Errorf("%v parsed as %+v", request, request)
+			}
+		}
+	}
+}
+
+func TestFramesThatCannotBeServedAreRefusedByTheirPrefix(t *testing.T) {
+	prefix := func(size int32, key int16) []byte { return kbin.AppendInt16(kbin.AppendInt32(nil, size), key) }
+	for name, b := range map[string][]byte{
+		"HTTP": []byte("GET / "), "TLS": {0x16, 3, 1, 2, 0, 1}, "negative": prefix(-1, 0), "no header": prefix(7, 0),
+		"unknown API": prefix(10, 999), "negative API": prefix(10, -1), "large for its API": prefix(1<<20, kmsg.ApiVersions.Int16()),
+	} {
+		if _, _, err := ParsePrefix(b, 100<<20); err == nil {
+			t.Errorf("%s was accepted", name)
+		}
+	}
+}
+
+func TestProduceDecodesAsKmsgEncodes(t *testing.T) {
+	var got ProduceRequest
+	for version := range LookupAPI(kmsg.Produce).MaxVersion + 1 {
+		message := &kmsg.ProduceRequest{Version: version, TransactionID: new("t"), Acks: -1, TimeoutMillis: 5, Topics: []kmsg.ProduceRequestTopic{
+			{Topic: "a", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 3, Records: []byte("xyz")}, {Partition: 1}}},
+			{Topic: "empty"},
+			{Topic: "bb", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte("w")}}},
+		}}
+		message.Topics[0].UnknownTags.Set(9, []byte("skipped"))
+		request := parse(t, message)
+		want := []ProducePartition{{TopicPartition{"a", 3}, []byte("xyz")}, {TopicPartition{"a", 1}, nil}, {TopicPartition{"bb", 0}, []byte("w")}}
+		must(t, got.Decode(request))
+		if got.Acks != -1 || got.TimeoutMillis != 5 || !slices.EqualFunc(got.Partitions, want, func(a, b ProducePartition) bool {
+			return a.TopicPartition == b.TopicPartition && bytes.Equal(a.Records, b.Records)
+		}) {
+			t.Errorf("v%d: got %+v", version, got)
+		}
+		for whole := request.Body; len(request.Body) > 0; {
+			if request.Body = request.Body[:len(request.Body)-1]; got.Decode(request) == nil {
+				t.Fatalf("v%d: %d of %d bytes were accepted", version, len(request.Body), len(whole))
+			}
+		}
+	}
+}
+
+func TestProduceWithTooManyPartitionsIsRefused(t *testing.T) {
+	topic := kmsg.ProduceRequestTopic{Partitions: make([]kmsg.ProduceRequestTopicPartition, conf.MaxPartitionsPerFrame+1)}
+	var got ProduceRequest
+	if err := got.Decode(parse(t, &kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{topic}})); err == nil || cap(got.Partitions) > 0 {
+		t.Errorf("got %v after allocating %d partitions", err, cap(got.Partitions))
+	}
+}
+
+type diskFile struct{ *os.File }
+
+func (f diskFile) Control(use func(uintptr)) error {
+	use(f.Fd())
+	return nil
+}
+
+type memoryFile struct{ *bytes.Reader }
+
+func (memoryFile) Control(func(uintptr)) error { return errors.ErrUnsupported }
+
+func socketPair(t *testing.T) (client, server net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	client, err = net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	server, err = listener.Accept()
+	must(t, err)
+	t.Cleanup(func() { _, _ = client.Close(), server.Close() })
+	return client, server
+}
+
+// The ranges run from copied to larger than a socket holds, so every way of sending one is taken.
+func TestFetchResponseIsByteForByteKmsgs(t *testing.T) {
+	contents := make([]byte, 8<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(contents)
+	path := filepath.Join(t.TempDir(), "log")
+	must(t, os.WriteFile(path, contents, 0o600))
+	opened, err := os.Open(path)
+	must(t, err)
+	defer opened.Close()
+	disk, memory := diskFile{opened}, memoryFile{bytes.NewReader(contents)}
+
+	for version := range LookupAPI(kmsg.Fetch).MaxVersion + 1 {
+		response, want := FetchResponse{Version: version}, kmsg.NewPtrFetchResponse()
+		want.Version = version
+		for i, r := range []FileRange{{}, {disk, 1, 10}, {disk, 2, 50_000}, {memory, 3, 300_000}, {disk, 4, 7 << 20}, {disk, 5, 100}} {
+			p := FetchPartition{TopicPartition: TopicPartition{string(rune('a' + i/2)), int32(i)}, Code: Code(i), HighWatermark: 9, LastStableOffset: 8, LogStartOffset: 7, Stored: r}
+			expected := kmsg.NewFetchResponseTopicPartition()
+			expected.Partition, expected.ErrorCode, expected.HighWatermark, expected.LastStableOffset, expected.LogStartOffset = int32(i), int16(i), 9, 8, 7
+			expected.RecordBatches = contents[r.Position:][:r.Length]
+			if i == 0 {
+				p.Converted, expected.RecordBatches = []byte("old"), []byte("old")
+				p.Aborted, expected.AbortedTransactions = []AbortedTransaction{{5, 6}}, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 5, FirstOffset: 6}}
+			}
+			if i%2 == 0 {
+				want.Topics = append(want.Topics, kmsg.FetchResponseTopic{Topic: p.Topic})
+			}
+			response.Partitions, want.Topics[i/2].Partitions = append(response.Partitions, p), append(want.Topics[i/2].Partitions, expected)
+		}
+		client, server := socketPair(t)
+		if version%4 == 3 {
+			client, server = net.Pipe()
+		}
+		go func() {
+			w := NewWriter(server)
+			w.WriteFetch(1, &response)
+			w.WriteFetch(2, &response)
+			if err := errors.Join(w.Flush(), server.Close()); err != nil {
+				t.Error(err)
+			}
+		}()
+		if got, _ := io.ReadAll(client); !bytes.Equal(got, AppendResponse(AppendResponse(nil, 1, want), 2, want)) {
+			t.Errorf("v%d differs", version)
+		}
+	}
+}
+
+func TestRangePastTheEndOfItsFileFailsTheFlush(t *testing.T) {
+	empty, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	defer empty.Close()
+	for _, length := range []int{1, minSendfileBytes} {
+		_, server := socketPair(t)
+		w := NewWriter(server)
+		w.WriteFetch(1, &FetchResponse{Partitions: []FetchPartition{{Stored: FileRange{diskFile{empty}, 0, length}}}})
+		if w.Flush() == nil {
+			t.Errorf("%d missing bytes went unnoticed", length)
+		}
+	}
+}
+
+func TestConnMatchesAnswersAndHonoursItsContext(t *testing.T) {
+	client, server := socketPair(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel() // the second request gets no answer
+		for i := range 2 {
+			var size uint32
+			_ = binary.Read(server, binary.BigEndian, &size)
+			_, _ = io.CopyN(io.Discard, server, int64(size))
+			if i == 0 {
+				_, _ = server.Write(AppendResponse(nil, 1, &kmsg.UpdateMetadataResponse{Version: 7, ErrorCode: 11}))
+			}
+		}
+	}()
+	conn := NewConn(client, "test")
+	response, err := conn.Request(ctx, kmsg.NewPtrUpdateMetadataRequest())
+	if must(t, err); response.(*kmsg.UpdateMetadataResponse).ErrorCode != 11 {
+		t.Errorf("got %+v", response)
+	}
+	if _, err := conn.Request(ctx, kmsg.NewPtrUpdateMetadataRequest()); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
