@@ -42,7 +42,7 @@ func (e brokersChanged) applyTo(m *machine) {
 
 	for p := range m.partitions {
 		for _, id := range p.replicas {
-			if died[id] && p.replicaStates[id] == onlineReplica {
+			if died[id] && p.isSteady(id) && p.state != newPartition {
 				m.moveReplica(p, id, offlineReplica)
 				m.followLeader(p)
 			}

@@ -63,7 +63,7 @@ func run(ctx context.Context, session *zkclient.Session, cfg Config, noticeLifet
 		}
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // being stopped is no failure
+			return nil
 		case session.Err() != nil:
 			return session.Err()
 		case errors.Is(err, zkclient.ErrFenced):

@@ -172,6 +172,10 @@ func (r *runner) readTopics(ctx context.Context, names []string) (topicsChanged,
 			r.log.WithError(err).WithField("topic", name).Warn("Ignoring a topic's znode until it is repaired")
 		} else {
 			changed.gone = append(changed.gone, name)
+			// It has no watch now, so it must count as new if it is listed again.
+			if i, listed := slices.BinarySearch(r.topicNames, name); listed {
+				r.topicNames = slices.Delete(r.topicNames, i, i+1)
+			}
 		}
 	}
 	return changed, nil

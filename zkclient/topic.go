@@ -106,30 +106,32 @@ func (w *Watcher) TopicNames(ctx context.Context) ([]string, error) {
 
 // Topic returns one topic, or ErrNotFound.
 func (s *Session) Topic(ctx context.Context, name string) (Topic, error) {
-	return readTopic(ctx, s, name)
+	return readTopic(ctx, s.get, name)
 }
 
 // Topics reads the named topics.
 func (s *Session) Topics(ctx context.Context, names []string) (Batch[string, Topic], error) {
-	return readTopics(ctx, s, names)
+	return readTopics(ctx, s.get, names)
 }
 
-// Topics is Session.Topics with a watch on each.
+// Topics is Session.Topics with a watch on each that exists.
 func (w *Watcher) Topics(ctx context.Context, names []string) (Batch[string, Topic], error) {
-	return readTopics(ctx, w, names)
+	return readTopics(ctx, w.getIfPresent, names)
 }
 
-func readTopic(ctx context.Context, from reader, name string) (Topic, error) {
-	n, err := from.get(ctx, topicPath(name))
+type getter func(ctx context.Context, path string) (node, error)
+
+func readTopic(ctx context.Context, get getter, name string) (Topic, error) {
+	n, err := get(ctx, topicPath(name))
 	if err != nil {
 		return Topic{}, err
 	}
 	return decodeTopic(name, n)
 }
 
-func readTopics(ctx context.Context, from reader, names []string) (Batch[string, Topic], error) {
+func readTopics(ctx context.Context, get getter, names []string) (Batch[string, Topic], error) {
 	return readEach(ctx, names, func(ctx context.Context, name string) (Topic, error) {
-		return readTopic(ctx, from, name)
+		return readTopic(ctx, get, name)
 	})
 }
 

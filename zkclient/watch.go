@@ -83,6 +83,12 @@ func (t *watchTable) subscribe(w *Watcher, key watchKey) (report func(set bool))
 	}
 }
 
+func (t *watchTable) unsubscribe(w *Watcher, path string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(w.wanted, path)
+}
+
 func (t *watchTable) anySet() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -163,24 +169,37 @@ func (w *Watcher) wait(ctx context.Context) error {
 	return w.session.interrupted(ctx)
 }
 
+// getIfPresent leaves no watch on an absent znode, where it might stay for ever.
+func (w *Watcher) getIfPresent(ctx context.Context, path string) (node, error) {
+	s := w.session
+	report := s.watches.subscribe(w, watchKey{path: path})
+	if report == nil {
+		return s.get(ctx, path)
+	}
+	n, err := call(ctx, s, func() (node, error) {
+		data, stat, _, err := s.conn.GetW(s.chroot + path)
+		if err != nil {
+			return node{}, err
+		}
+		return node{path, data, *stat}, nil
+	})
+	report(err == nil)
+	if errors.Is(err, zk.ErrNoNode) {
+		s.watches.unsubscribe(w, path)
+	}
+	return n, readError(path, err)
+}
+
 // get watches an absent znode too, for its creation.
 func (w *Watcher) get(ctx context.Context, path string) (node, error) {
 	s := w.session
 	for {
+		if n, err := w.getIfPresent(ctx, path); !isAbsent(err) {
+			return n, err
+		}
 		report := s.watches.subscribe(w, watchKey{path: path})
 		if report == nil {
 			return s.get(ctx, path)
-		}
-		n, err := call(ctx, s, func() (node, error) {
-			data, stat, _, err := s.conn.GetW(s.chroot + path)
-			if err != nil {
-				return node{}, err
-			}
-			return node{path, data, *stat}, nil
-		})
-		if !errors.Is(err, zk.ErrNoNode) {
-			report(err == nil)
-			return n, readError(path, err)
 		}
 		appeared, err := call(ctx, s, func() (bool, error) {
 			exists, _, _, err := s.conn.ExistsW(s.chroot + path)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 // as many racks as they can. Brokers without a rack share one. Ties are broken
 // from position start on. The factor must be between 1 and the number of brokers.
 func placeReplicas(brokers []zkclient.Broker, existing [][]int32, count, factor, start int) [][]int32 {
-	p := placer{ring: alternateRacks(brokers), leads: map[int32]int{}, holds: map[int32]int{}}
+	p := placer{ring: alternateRacks(brokers), leads: map[int32]int{}, holds: map[int32]int{}, backs: map[pair]int{}, succeeds: map[pair]int{}}
 	for _, replicas := range existing {
 		p.leads[replicas[0]]++
 		for _, id := range replicas {
@@ -26,7 +27,7 @@ func placeReplicas(brokers []zkclient.Broker, existing [][]int32, count, factor,
 	}
 	assignment := make([][]int32, count)
 	for i, leader := range leaders {
-		assignment[i] = p.chooseReplicas(leader, factor, (len(existing)+i)/len(p.ring))
+		assignment[i] = p.chooseReplicas(leader, factor)
 	}
 	return assignment
 }
@@ -35,7 +36,12 @@ func placeReplicas(brokers []zkclient.Broker, existing [][]int32, count, factor,
 type placer struct {
 	ring         []zkclient.Broker
 	leads, holds map[int32]int
+	// backs counts the partitions in which one broker follows another, and succeeds
+	// those in which it is next in line.
+	backs, succeeds map[pair]int
 }
+
+type pair struct{ leader, follower int32 }
 
 // chooseLeader returns a position in the ring.
 func (p placer) chooseLeader(from int) int {
@@ -50,34 +56,33 @@ func (p placer) chooseLeader(from int) int {
 	return best
 }
 
-// chooseReplicas adds followers to a leader. They vary with each round of the
-// ring, so that the partitions of a broker that fails move to many others.
-func (p placer) chooseReplicas(leader, factor, round int) []int32 {
-	if factor == 1 {
-		return []int32{p.ring[leader].ID}
-	}
-	candidates := rotate(slices.Concat(p.ring[leader+1:], p.ring[:leader]), round)
-	inRack := map[string]int{p.ring[leader].Rack: 1}
-	var followers []int32
-	for range factor - 1 {
+// chooseReplicas adds followers to the leader at a position in the ring. They vary
+// from one of its partitions to the next, so that if it fails many share its load.
+func (p placer) chooseReplicas(position, factor int) []int32 {
+	leader := p.ring[position]
+	replicas := []int32{leader.ID}
+	candidates := slices.Concat(p.ring[position+1:], p.ring[:position])
+	inRack := map[string]int{leader.Rack: 1}
+	for len(replicas) < factor {
 		best := slices.MinFunc(candidates, func(a, b zkclient.Broker) int {
-			if crowding := inRack[a.Rack] - inRack[b.Rack]; crowding != 0 {
-				return crowding
-			}
-			return p.holds[a.ID] - p.holds[b.ID]
+			return cmp.Or(
+				inRack[a.Rack]-inRack[b.Rack],
+				p.holds[a.ID]-p.holds[b.ID],
+				p.backs[pair{leader.ID, a.ID}]-p.backs[pair{leader.ID, b.ID}])
 		})
 		candidates = slices.DeleteFunc(candidates, func(b zkclient.Broker) bool { return b.ID == best.ID })
-		followers = append(followers, best.ID)
+		replicas = append(replicas, best.ID)
 		inRack[best.Rack]++
 		p.holds[best.ID]++
+		p.backs[pair{leader.ID, best.ID}]++
 	}
-	slices.Sort(followers)
-	return append([]int32{p.ring[leader].ID}, rotate(followers, round+leader)...)
-}
-
-func rotate[T any](items []T, by int) []T {
-	by %= len(items)
-	return slices.Concat(items[by:], items[:by])
+	if followers := replicas[1:]; len(followers) > 0 {
+		slices.SortStableFunc(followers, func(a, b int32) int {
+			return p.succeeds[pair{leader.ID, a}] - p.succeeds[pair{leader.ID, b}]
+		})
+		p.succeeds[pair{leader.ID, followers[0]}]++
+	}
+	return replicas
 }
 
 // alternateRacks orders brokers so that neighbours are in different racks, as far
