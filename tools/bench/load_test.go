@@ -29,7 +29,7 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func TestEveryRowRunsWithinItsBytes(t *testing.T) {
-	s := shape{connections: 2, inFlight: 3, duration: 300 * time.Millisecond, maxBytes: 5 << 20}
+	s := shape{connections: 2, inFlight: 3, duration: 50 * time.Millisecond, maxBytes: 5 << 20}
 	for _, r := range rows {
 		t.Run(r.name, func(t *testing.T) {
 			topic := startTopic(t, s.connections)

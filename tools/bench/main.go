@@ -132,7 +132,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.scratch, "scratch", "build", "where the brokers' data goes, in a directory that is removed at the end")
 	flags.IntVar(&o.rounds, "rounds", 5, "measured runs of each row on each contender")
 	flags.DurationVar(&o.warmUp, "warm-up", time.Minute, "how long a JVM's compiler gets to settle on each row, at most")
-	flags.DurationVar(&o.shape.duration, "duration", 3*time.Second, "the length of a run; producers stop sooner if the kernel would begin writeback")
+	flags.DurationVar(&o.shape.duration, "duration", 2*time.Second, "the length of a run; producers stop sooner if the kernel would begin writeback")
 	flags.IntVar(&o.shape.connections, "connections", 6, "connections, each with its own partition")
 	flags.IntVar(&o.shape.inFlight, "in-flight", 5, "requests in flight on each connection")
 	if err := flags.Parse(args); err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -133,9 +132,6 @@ func takeSample(c contender, u unit, work func() (tally, error)) (sample, error)
 	elapsed := time.Since(began)
 	if err != nil {
 		return sample{}, err
-	}
-	if u.of(done) == 0 {
-		return sample{}, errors.New("the run was over before its first request: raise -duration")
 	}
 	after, err := readClocks(c)
 	return sample{

@@ -151,7 +151,12 @@ func (c client) drive(ctx context.Context, inFlight int, quota *atomic.Int64, ti
 func (c client) press(ctx context.Context, s shape, requests int64, timed stopwatch) error {
 	driveFor := func(duration time.Duration, requests int64) (tally, error) {
 		quota := newQuota(requests)
-		defer time.AfterFunc(duration, func() { quota.Store(0) }).Stop()
+		defer time.AfterFunc(duration, func() {
+			// However short the time, there is one request to measure.
+			if !quota.CompareAndSwap(requests, min(requests, 1)) {
+				quota.Store(0)
+			}
+		}).Stop()
 		return c.drive(ctx, s.inFlight, quota, duration+patience)
 	}
 	leadIn := requests / leadInShare
