@@ -36,9 +36,7 @@ func TestAcksAllSurvivesAPowerCutAndAcksOnePaysNothing(t *testing.T) {
 	c := dial(t, b)
 	c.createTopic("first")
 	for _, acks := range []int16{1, -1, 1} {
-		if code := c.produce(acks, long); code != protocol.None {
-			t.Fatal(code)
-		}
+		c.mustProduce(acks)
 	}
 	left := fsys.AfterPowerCut(nil)
 	must(t, b.Close())
@@ -51,7 +49,7 @@ func TestNothingIsAcknowledgedOrShownBeforeItsSync(t *testing.T) {
 	fsys := vfs.NewMem()
 	c := dial(t, start(t, fsys))
 	c.createTopic("first")
-	c.produce(1, long)
+	c.mustProduce(1)
 	release := holdSyncs(t, fsys)
 	if code := c.produce(-1, 20); code != protocol.RequestTimedOut {
 		t.Errorf("acks=all got %v", code)
@@ -111,8 +109,8 @@ func TestDamagedLogStaysOfflineUntilItsTopicAcceptsTheLoss(t *testing.T) {
 	b := start(t, nil, "log.dirs="+dir)
 	c := dial(t, b)
 	c.createTopic("first")
-	c.produce(-1, long)
-	c.produce(-1, long)
+	c.mustProduce(-1)
+	c.mustProduce(-1)
 	must(t, b.Close())
 	path := filepath.Join(dir, "first-0", "00000000000000000000.log")
 	info, err := os.Stat(path)

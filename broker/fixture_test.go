@@ -112,6 +112,13 @@ func (c client) produce(acks int16, timeoutMs int32) protocol.Code {
 	return protocol.Code(c.request(produceRequest(acks, timeoutMs)).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
 }
 
+func (c client) mustProduce(acks int16) {
+	c.t.Helper()
+	if code := c.produce(acks, long); code != protocol.None {
+		c.t.Fatal(code)
+	}
+}
+
 // highWatermark returns -1 if the partition is not served.
 func (c client) highWatermark() int64 {
 	c.t.Helper()

@@ -95,7 +95,7 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 	first, err := record.ParseHeader(a.Batches)
 	if err != nil {
 		a.Err = protocol.Errorf(protocol.CorruptMessage, "%v", err)
-		return nil //nolint:nilerr // the append is refused, but no write failed
+		return nil
 	}
 	if len(a.Batches) > int(config.SegmentBytes) {
 		a.Err = protocol.Errorf(protocol.RecordListTooLarge, "%d bytes of records do not fit a segment of segment.bytes=%d", len(a.Batches), config.SegmentBytes)
@@ -112,7 +112,7 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 			if a.Err = err; original != nil {
 				a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
 			}
-			if err != nil || original != nil {
+			if a.Err != nil || original != nil {
 				return nil
 			}
 		}

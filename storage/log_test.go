@@ -161,7 +161,7 @@ func TestAppendsThatComeTogetherShareAWrite(t *testing.T) {
 	})
 	var appends []*Append
 	for i := range int32(20) {
-		appends = append(appends, &Append{Batches: sequenced(7, 0, i, int64(i), 1)})
+		appends = append(appends, &Append{Batches: sequenced(0, i, int64(i), 1)})
 	}
 	l.AppendAsLeader(0, appends)
 	if n := writes.Load(); n != 1 || checkValues(t, l).End != 20 {

@@ -84,24 +84,24 @@ func Lock(options Options) (*Manager, error) {
 
 func (m *Manager) checkDistinct(d *logDir) error {
 	for tp := range d.logs {
-		if other, _ := m.find(tp); other != nil {
+		if other := m.find(tp); other != nil {
 			return fmt.Errorf("partition %v is in both %s and %s: move the copy that is not wanted out of log.dirs", tp, other.path, d.path)
 		}
 	}
 	return nil
 }
 
-// find returns the dir that holds a partition, or nil, and its log if that is loaded.
-func (m *Manager) find(tp protocol.TopicPartition) (*logDir, *Log) {
+// find returns the dir that holds a partition, or nil.
+func (m *Manager) find(tp protocol.TopicPartition) *logDir {
 	for _, d := range m.dirs {
 		d.mu.Lock()
-		l, ok := d.logs[tp]
+		_, ok := d.logs[tp]
 		d.mu.Unlock()
 		if ok {
-			return d, l
+			return d
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // Partitions returns every partition that has a log here.

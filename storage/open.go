@@ -104,7 +104,7 @@ func (m *Manager) Open(tp protocol.TopicPartition, topic Topic) (*Log, error) {
 	if parsed, ok := parseLogName(tp.String()); !ok || parsed != tp {
 		return nil, protocol.Errorf(protocol.InvalidTopic, "%q cannot name a directory", tp)
 	}
-	if d, _ := m.find(tp); d != nil {
+	if d := m.find(tp); d != nil {
 		if l, err := d.open(tp, topic, false); l != nil || err != nil {
 			return l, err
 		}

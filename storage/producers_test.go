@@ -12,8 +12,8 @@ import (
 )
 
 // sequenced returns an idempotent producer's batch of n records, with very old timestamps.
-func sequenced(producerID int64, epoch int16, sequence int32, offset int64, n int) []byte {
-	return producerBatchAt(record.Header{ProducerID: producerID, ProducerEpoch: epoch, BaseSequence: sequence}, offset, make([]int64, n)...)
+func sequenced(epoch int16, sequence int32, offset int64, n int) []byte {
+	return producerBatchAt(record.Header{ProducerID: 7, ProducerEpoch: epoch, BaseSequence: sequence}, offset, make([]int64, n)...)
 }
 
 func wantStoredAt(t *testing.T, a *Append, offset int64) {
@@ -27,15 +27,15 @@ func TestRetriesOfTheLastFiveBatchesAreRecognised(t *testing.T) {
 	fsys, config := vfs.NewMem(), topicConfig(t, "segment.bytes=500")
 	s := openStore(t, fsys, config)
 	for i := range int32(7) {
-		wantStoredAt(t, appendBatch(s.log(orders), sequenced(7, 0, 2*i, int64(2*i), 2)), int64(2*i))
+		wantStoredAt(t, appendBatch(s.log(orders), sequenced(0, 2*i, int64(2*i), 2)), int64(2*i))
 	}
 	check := func(l *Log) {
 		t.Helper()
 		for i := int32(2); i < 7; i++ {
-			wantStoredAt(t, appendBatch(l, sequenced(7, 0, 2*i, int64(2*i), 2)), int64(2*i))
+			wantStoredAt(t, appendBatch(l, sequenced(0, 2*i, int64(2*i), 2)), int64(2*i))
 		}
-		wantCode(t, appendBatch(l, sequenced(7, 0, 2, 2, 2)).Err, protocol.OutOfOrderSequenceNumber)
-		wantCode(t, appendBatch(l, sequenced(7, 0, 13, 13, 1)).Err, protocol.OutOfOrderSequenceNumber)
+		wantCode(t, appendBatch(l, sequenced(0, 2, 2, 2)).Err, protocol.OutOfOrderSequenceNumber)
+		wantCode(t, appendBatch(l, sequenced(0, 13, 13, 1)).Err, protocol.OutOfOrderSequenceNumber)
 		if end := checkValues(t, l).End; end != 14 {
 			t.Fatalf("the log ends at %d", end)
 		}
@@ -66,7 +66,7 @@ func TestSequenceRules(t *testing.T) {
 	}
 	appends := make([]*Append, len(steps))
 	for i, step := range steps {
-		appends[i] = &Append{Batches: sequenced(7, step.epoch, step.sequence, step.offset, 2)}
+		appends[i] = &Append{Batches: sequenced(step.epoch, step.sequence, step.offset, 2)}
 	}
 	l.AppendAsLeader(0, appends)
 	for i, step := range steps {
@@ -81,11 +81,11 @@ func TestRetryOfAFailedAppendIsStoredNotCalledADuplicate(t *testing.T) {
 	fsys := vfs.NewMem()
 	s := openStore(t, fsys, topicConfig(t))
 	l := s.log(orders)
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 0, 0, 1)), 0)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 0, 0, 1)), 0)
 	fsys.SetFault(failing(vfs.OpWrite, logSuffix, syscall.ENOSPC))
-	wantCode(t, appendBatch(l, sequenced(7, 0, 1, 1, 5)).Err, protocol.KafkaStorageError)
+	wantCode(t, appendBatch(l, sequenced(0, 1, 1, 5)).Err, protocol.KafkaStorageError)
 	fsys.SetFault(nil)
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 1, 1, 5)), 1)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 1, 1, 5)), 1)
 	if end := checkValues(t, l).End; end != 6 || s.failures.Load() != 0 {
 		t.Errorf("the log ends at %d, after %d dir failures", end, s.failures.Load())
 	}
@@ -95,7 +95,7 @@ func TestProducerOutlivesItsRecordsAndExpiresByTheBrokersClock(t *testing.T) {
 	fsys, config := vfs.NewMem(), topicConfig(t, "retention.ms=1000")
 	s := openStore(t, fsys, config)
 	l := s.log(orders)
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 0, 0, 3)), 0)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 0, 0, 3)), 0)
 	l.AdvanceHighWatermark(3)
 	s.dirs[0].enforceRetention(time.Now())
 
@@ -104,16 +104,16 @@ func TestProducerOutlivesItsRecordsAndExpiresByTheBrokersClock(t *testing.T) {
 		t.Fatalf("got %+v", l.Offsets())
 	}
 	s.dirs[0].enforceRetention(time.Now().Add(23 * time.Hour))
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 0, 0, 3)), 0)
-	wantCode(t, appendBatch(l, sequenced(7, 0, 9, 3, 1)).Err, protocol.OutOfOrderSequenceNumber)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 0, 0, 3)), 0)
+	wantCode(t, appendBatch(l, sequenced(0, 9, 3, 1)).Err, protocol.OutOfOrderSequenceNumber)
 	s.dirs[0].enforceRetention(time.Now().Add(25 * time.Hour))
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 9, 3, 1)), 3)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 9, 3, 1)), 3)
 }
 
 func TestSnapshotOfLostRecordsDoesNotComeBack(t *testing.T) {
 	fsys, config := vfs.NewMem(), topicConfig(t, "unclean.leader.election.enable=true")
 	s := openStore(t, fsys, config)
-	wantStoredAt(t, appendBatch(s.log(orders), sequenced(7, 0, 0, 0, 1)), 0)
+	wantStoredAt(t, appendBatch(s.log(orders), sequenced(0, 0, 0, 1)), 0)
 	must(t, s.close())
 	edit(t, fsys, ordersPath+segmentName(0, logSuffix), func([]byte) []byte { return nil })
 
@@ -121,5 +121,5 @@ func TestSnapshotOfLostRecordsDoesNotComeBack(t *testing.T) {
 	fill(t, l, 2, 1)
 	must(t, l.Sync())
 	l = openStore(t, fsys.AfterPowerCut(nil), config).log(orders)
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, 0, 2, 1)), 2)
+	wantStoredAt(t, appendBatch(l, sequenced(0, 0, 2, 1)), 2)
 }

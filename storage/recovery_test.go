@@ -49,7 +49,7 @@ func workload(t *testing.T, fsys vfs.FS, acknowledged *atomic.Int64) {
 			}
 			for i := range 12 {
 				end := l.Offsets().End
-				if appendBatch(l, sequenced(7, 0, int32(end), end, 1)).Err != nil {
+				if appendBatch(l, sequenced(0, int32(end), end, 1)).Err != nil {
 					return
 				}
 				if i%2 == 1 {
@@ -81,9 +81,9 @@ func checkSurvivor(t *testing.T, fsys *vfs.Mem, acknowledged int64) {
 		t.Fatalf("%d records were acknowledged, and the log has %+v", acknowledged, offsets)
 	}
 	if last := offsets.End - 1; last >= 0 {
-		wantStoredAt(t, appendBatch(l, sequenced(7, 0, int32(last), last, 1)), last)
+		wantStoredAt(t, appendBatch(l, sequenced(0, int32(last), last, 1)), last)
 	}
-	wantStoredAt(t, appendBatch(l, sequenced(7, 0, int32(offsets.End), offsets.End, 1)), offsets.End)
+	wantStoredAt(t, appendBatch(l, sequenced(0, int32(offsets.End), offsets.End, 1)), offsets.End)
 }
 
 func TestCrashAtEveryCallLosesNothingThatWasSynced(t *testing.T) {

@@ -72,7 +72,7 @@ func convert(stored []byte, magic int8, read *storage.Read) (converted []byte, l
 		}
 		switch {
 		case before > 0 && (err != nil || len(converted) > read.MaxBytes):
-			return converted[:before], len(stored), nil
+			return converted[:before], len(stored), nil //nolint:nilerr // the next fetch starts at the fault, and reports it
 		case errors.Is(err, record.ErrUnsupportedCodec):
 			return nil, 0, protocol.UnsupportedCompressionType
 		case err != nil:

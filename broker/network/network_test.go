@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
@@ -108,7 +109,7 @@ func TestBufferGrowsOnlyAsBytesArriveAndAStalledFrameIsDropped(t *testing.T) {
 		if held := budget - server.budget.free.Load(); held > growthFactor*sent {
 			t.Errorf("%d bytes hold %d", sent, held)
 		}
-		if _, err := conn.Read(make([]byte, 1)); err != io.EOF || time.Since(began) != conf.MaxRequestStall {
+		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(began) != conf.MaxRequestStall {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 	})
@@ -123,7 +124,7 @@ func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 			exchange(t, conn, rand.New(rand.NewPCG(seed, 0)), produceFrame(100_000, 0))
 		}
 		last := time.Now()
-		if _, err := conn.Read(make([]byte, 1)); err != io.EOF || time.Since(last) != time.Minute {
+		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(last) != time.Minute {
 			t.Errorf("got %v after %v", err, time.Since(last))
 		}
 	})

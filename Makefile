@@ -1,0 +1,35 @@
+# Everything here needs only Go, except where it says otherwise.
+
+TESTFLAGS ?=
+BENCHFLAGS ?=
+LINT_VERSION := v2.15.0
+LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: build run test lint bench clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
+
+run: build
+	exec bin/kafka-server-start.sh conf/server.properties
+
+# Tests that need Apache ZooKeeper or kcat run where those are installed, and are listed where not.
+test:
+	@mkdir -p build && : > build/left-out
+	GREGOR_TEST_LEFT_OUT="$(CURDIR)/build/left-out" go test -count=1 $(TESTFLAGS) ./...
+	@sort -u build/left-out | sed 's/.*/Left out the tests that need &, which is not installed./'
+
+lint: $(LINT)
+	go vet ./...
+	GOOS=darwin go vet ./...
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# Needs Linux, Java and Maven, and a machine that is doing nothing else.
+bench: build
+	go run ./tools/bench $(BENCHFLAGS)
+
+clean:
+	rm -rf build
