@@ -9,6 +9,7 @@ package conf
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -49,8 +50,13 @@ type Broker struct {
 	TransactionTopic  InternalTopic
 	TransactionMinISR int // 0 when unset
 
+	Replication                  Replication
+	ControlledShutdown           bool
+	AutoLeaderRebalance          bool
+	LeaderImbalanceCheckInterval time.Duration
+
 	RetentionCheckInterval time.Duration
-	CheckpointInterval     time.Duration // between writes of the recovery points
+	CheckpointInterval     time.Duration // between writes of the recovery points and high watermarks
 	ProducerIDExpiration   time.Duration
 	RecoveryThreadsPerDir  int // 0 when unset: the broker picks
 
@@ -125,8 +131,13 @@ func (r *reader) broker(home string) (*Broker, error) {
 		TransactionTopic:  r.internalTopic("transaction.state.log"),
 		TransactionMinISR: r.intOrZero("transaction.state.log.min.isr"),
 
+		Replication:                  r.replication(),
+		ControlledShutdown:           r.bool("controlled.shutdown.enable"),
+		AutoLeaderRebalance:          r.bool("auto.leader.rebalance.enable"),
+		LeaderImbalanceCheckInterval: time.Duration(min(r.int64("leader.imbalance.check.interval.seconds"), math.MaxInt32)) * time.Second,
+
 		RetentionCheckInterval: r.millis("log.retention.check.interval.ms"),
-		CheckpointInterval:     r.millis("log.flush.offset.checkpoint.interval.ms"),
+		CheckpointInterval:     min(r.millis("log.flush.offset.checkpoint.interval.ms"), r.millis("replica.high.watermark.checkpoint.interval.ms")),
 		ProducerIDExpiration:   r.millis("producer.id.expiration.ms"),
 		RecoveryThreadsPerDir:  r.intOrZero("num.recovery.threads.per.data.dir"),
 

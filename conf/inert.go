@@ -11,7 +11,7 @@ const (
 	jvmOnly         = "JVM tuning"
 	selfTuned       = "Gregor decides this itself"
 	fixedFormats    = "Gregor's protocol and record format are fixed"
-	noReplication   = "no replication yet"
+	leaderReadsOnly = "consumers read from leaders only"
 	noGroups        = "no consumer groups yet"
 	noCleaner       = "no compaction yet"
 	noTransactions  = "no transactions yet"
@@ -76,21 +76,15 @@ var inertBrokerSettings = slices.Concat(
 		keys{intFrom(1), `producer.id.expiration.check.interval.ms=600000 socket.listen.backlog.size=50 zookeeper.max.in.flight.requests=10`},
 		keys{longFrom(0), `log.initial.task.delay.ms=30000`},
 		keys{word, `control.plane.listener.name`},
+		keys{anyInt, `controlled.shutdown.max.retries=3 leader.imbalance.per.broker.percentage=10 num.replica.alter.log.dirs.threads
+			replica.fetch.min.bytes=1 replica.socket.receive.buffer.bytes=65536`},
+		keys{anyLong, `controlled.shutdown.retry.backoff.ms=5000`},
+		keys{longFrom(1), `unclean.leader.election.interval.ms=300000`},
 	),
 	inert(fixedFormats,
 		keys{kafkaVersion, `inter.broker.protocol.version=0.11.0-IV2 log.message.format.version=0.11.0-IV2`},
 	),
-	inert(noReplication,
-		keys{anyInt, `controlled.shutdown.max.retries=3 leader.imbalance.per.broker.percentage=10 num.replica.alter.log.dirs.threads
-			num.replica.fetchers=1 replica.fetch.min.bytes=1 replica.fetch.wait.max.ms=500 replica.socket.receive.buffer.bytes=65536
-			replica.socket.timeout.ms=30000`},
-		keys{anyLong, `controlled.shutdown.retry.backoff.ms=5000 replica.high.watermark.checkpoint.interval.ms=5000
-			replica.lag.time.max.ms=10000`},
-		keys{boolean, `auto.leader.rebalance.enable=true controlled.shutdown.enable=true`},
-		keys{intFrom(0), `replica.fetch.backoff.ms=1000 replica.fetch.max.bytes=1048576 replica.fetch.response.max.bytes=10485760`},
-		keys{longFrom(1), `leader.imbalance.check.interval.seconds=300 unclean.leader.election.interval.ms=300000`},
-		keys{word, `replica.selector.class`},
-	),
+	inert(leaderReadsOnly, keys{word, `replica.selector.class`}),
 	inert(noGroups,
 		keys{anyInt, `group.initial.rebalance.delay.ms=3000 group.max.session.timeout.ms=300000 group.min.session.timeout.ms=6000
 			group.share.delivery.count.limit group.share.max.record.lock.duration.ms group.share.min.record.lock.duration.ms
@@ -221,7 +215,6 @@ var inertTopicSettings = slices.Concat(
 		inheriting("local.retention.bytes", "log.local.retention.bytes").of(longFrom(-2)),
 		inheriting("local.retention.ms", "log.local.retention.ms").of(longFrom(-2)),
 	},
-	inert(noQuotas, keys{throttledReplicas, `follower.replication.throttled.replicas leader.replication.throttled.replicas`}),
 	inert(noTieredStorage, keys{boolean, `remote.log.copy.disable=false remote.log.delete.on.disable=false`}),
 	refused(tieredStorage, keys{boolean, `remote.storage.enable=false`}),
 )

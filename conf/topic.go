@@ -33,6 +33,8 @@ type Topic struct {
 	FlushOnAck            bool
 	MinInsyncReplicas     int32
 	UncleanLeaderElection bool
+	LeaderThrottled       ThrottledReplicas
+	FollowerThrottled     ThrottledReplicas
 
 	LogAppendTime        bool
 	TimestampBeforeMaxMs int64
@@ -97,6 +99,8 @@ func (b *Broker) Topic(overrides map[string]string) (Topic, error) {
 		FlushOnAck:            text("flush.on.ack") == "true",
 		MinInsyncReplicas:     int32(number("min.insync.replicas")),
 		UncleanLeaderElection: text("unclean.leader.election.enable") == "true",
+		LeaderThrottled:       ThrottledReplicas(strings.Join(splitList(text("leader.replication.throttled.replicas")), ",")),
+		FollowerThrottled:     ThrottledReplicas(strings.Join(splitList(text("follower.replication.throttled.replicas")), ",")),
 
 		LogAppendTime:        text("message.timestamp.type") == "LogAppendTime",
 		TimestampBeforeMaxMs: timestampBound("message.timestamp.before.max.ms"),

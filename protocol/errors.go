@@ -20,6 +20,7 @@ const (
 	LeaderNotAvailable           Code = 5
 	NotLeaderOrFollower          Code = 6
 	RequestTimedOut              Code = 7
+	BrokerNotAvailable           Code = 8
 	ReplicaNotAvailable          Code = 9
 	MessageTooLarge              Code = 10
 	StaleControllerEpoch         Code = 11
@@ -45,6 +46,8 @@ const (
 	InvalidTxnState              Code = 48
 	KafkaStorageError            Code = 56
 	FetchSessionIDNotFound       Code = 70
+	InvalidFetchSessionEpoch     Code = 71
+	TopicDeletionDisabled        Code = 73
 	FencedLeaderEpoch            Code = 74
 	UnknownLeaderEpoch           Code = 75
 	UnsupportedCompressionType   Code = 76

@@ -22,6 +22,7 @@ const (
 type dialer struct {
 	session *Session
 	cfg     Config
+	parked  chan struct{} // receives once the library has stopped dialing
 
 	// These belong to the library's connecting goroutine.
 	servers  []string
@@ -47,7 +48,13 @@ func (d *dialer) Len() int { return len(d.servers) }
 // session, since that is where the library notices a close. dial paces the rest.
 func (d *dialer) Next() (server string, pause bool) {
 	d.turn = (d.turn + 1) % len(d.servers)
-	return d.servers[d.turn], d.session.Err() != nil
+	if pause = d.session.Err() != nil; pause {
+		select {
+		case d.parked <- struct{}{}:
+		default:
+		}
+	}
+	return d.servers[d.turn], pause
 }
 
 func (d *dialer) Connected() { d.attempts = 0 }

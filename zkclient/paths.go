@@ -18,6 +18,8 @@ const (
 	controllerPath      = "/controller"
 	controllerEpochPath = "/controller_epoch"
 	producerIDBlockPath = "/latest_producer_id_block"
+	isrNoticesPath      = "/isr_change_notification"
+	logDirNoticesPath   = "/log_dir_event_notification"
 	knownBrokersPath    = "/gregor/brokers"
 	configNoticePrefix  = configChangesPath + "/config_change_"
 )
@@ -30,7 +32,7 @@ var basePaths = []string{
 	"/cluster",
 	"/config", configChangesPath, topicConfigsPath, "/config/brokers", "/config/clients", "/config/users",
 	"/consumers",
-	"/isr_change_notification",
+	isrNoticesPath, logDirNoticesPath,
 	"/gregor", knownBrokersPath,
 }
 

@@ -86,7 +86,7 @@ func Connect(ctx context.Context, cfg Config) (*Session, error) {
 		released:    make(chan struct{}),
 	}
 	s.life, s.end = context.WithCancelCause(context.Background())
-	s.dialer = &dialer{session: s, cfg: cfg, failures: map[string]error{}}
+	s.dialer = &dialer{session: s, cfg: cfg, failures: map[string]error{}, parked: make(chan struct{}, 1)}
 
 	conn, events, err := zk.Connect(cfg.Servers, cfg.SessionTimeout,
 		zk.WithHostProvider(s.dialer), zk.WithDialer(s.dialer.dial), zk.WithEventCallback(s.watches.dispatch),
@@ -113,7 +113,8 @@ func (s *Session) establish(ctx context.Context, cfg Config) error {
 	case <-s.Done():
 		return s.Err()
 	case <-time.After(cfg.ConnectionTimeout):
-		return s.dialer.diagnose()
+		s.end(s.dialer.diagnose())
+		return s.Err()
 	}
 	if cfg.Chroot == "" {
 		return nil
@@ -133,6 +134,7 @@ func (s *Session) releaseAtEnd(events <-chan zk.Event) {
 	// A clean close removes our ephemeral nodes at once, but needs the connection.
 	if !errors.Is(s.Err(), ErrClosed) {
 		s.dialer.hangUp()
+		<-s.dialer.parked // anywhere else the library takes a second to close
 	}
 	s.conn.Close()
 	s.dialer.hangUp()

@@ -23,6 +23,12 @@ type PartitionState struct {
 	LeaderEpoch     int32
 	ISR             []int32
 	ControllerEpoch int32
+	// BrokerEpochs gives, for members of the ISR, the registration under which each is known to be in sync.
+	// A member that is registered under another, or is not listed, may have lost records since. Kafka lists none.
+	BrokerEpochs map[int32]int64
+	// Eligible lists replicas that left the ISR while it was below min.insync.replicas.
+	// The high watermark stands still while there are any, so they hold every committed record.
+	Eligible []int32
 
 	// Version is the znode's version, on which a write is conditional.
 	Version int32
@@ -37,12 +43,16 @@ type stateJSON struct {
 	Version         int     `json:"version"`
 	LeaderEpoch     *int32  `json:"leader_epoch"`
 	ISR             []int32 `json:"isr"`
+
+	BrokerEpochs map[int32]int64 `json:"gregor_broker_epochs,omitempty"`
+	Eligible     []int32         `json:"gregor_eligible,omitempty"`
 }
 
 func encodeState(state PartitionState) []byte {
 	return encode(stateJSON{
 		ControllerEpoch: state.ControllerEpoch, Leader: &state.Leader, Version: 1,
 		LeaderEpoch: &state.LeaderEpoch, ISR: append([]int32{}, state.ISR...),
+		BrokerEpochs: state.BrokerEpochs, Eligible: state.Eligible,
 	})
 }
 
@@ -56,6 +66,7 @@ func decodeState(n node) (PartitionState, error) {
 	}
 	return PartitionState{
 		Leader: *stored.Leader, LeaderEpoch: *stored.LeaderEpoch, ISR: stored.ISR,
+		BrokerEpochs: stored.BrokerEpochs, Eligible: stored.Eligible,
 		ControllerEpoch: stored.ControllerEpoch, Version: n.stat.Version, WrittenAt: n.stat.Mzxid,
 	}, nil
 }

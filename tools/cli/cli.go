@@ -14,12 +14,10 @@ import (
 	"os/signal"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"unicode"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 )
 
 var (
@@ -120,40 +118,4 @@ func oneLine(text string) string {
 		}
 	}
 	return line.String()
-}
-
-// Interactive reports whether a person is typing the command's input.
-func Interactive(cmd *cobra.Command) bool {
-	file, ok := cmd.InOrStdin().(*os.File)
-	if !ok {
-		return false
-	}
-	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
-	return err == nil
-}
-
-// output tells a closed standard output from a broken connection, which is EPIPE too.
-type output struct{ to io.Writer }
-
-func (o output) Write(p []byte) (int, error) {
-	n, err := o.to.Write(p)
-	switch {
-	case errors.Is(err, syscall.EPIPE):
-		return n, ErrOutputClosed
-	case err != nil:
-		return n, fmt.Errorf("cannot write the output: %w; send it somewhere else", err)
-	}
-	return n, nil
-}
-
-// lockedWriter lets any goroutine report.
-type lockedWriter struct {
-	mu sync.Mutex
-	to io.Writer
-}
-
-func (w *lockedWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.to.Write(p)
 }

@@ -9,12 +9,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"gregor/conf"
 	"gregor/zkclient"
 )
+
+// zooKeeperTimeout is short, as a broker's port given by mistake stays silent.
+const zooKeeperTimeout = 5 * time.Second
 
 // ConnectZooKeeper opens a session from the value of --zookeeper. Unlike a
 // broker, it does not wait for servers to come up: if all refuse, it fails at once.
@@ -50,7 +54,7 @@ func ConnectZooKeeper(ctx context.Context, connect string) (*zkclient.Session, e
 	return zkclient.Connect(ctx, zkclient.Config{
 		Servers:           servers,
 		Chroot:            chroot,
-		ConnectionTimeout: connectTimeout,
+		ConnectionTimeout: zooKeeperTimeout,
 		Dial:              dial,
 		Logger:            silent,
 	})

@@ -54,6 +54,12 @@ func (p *printer) run(s *subscription) error {
 		}
 	})
 
+	go func() {
+		if cli.AwaitOutputClosed(ctx, p.cmd) {
+			stop()
+		}
+	}()
+
 	printed := make(chan error, 1)
 	go func() { printed <- p.print(ctx) }()
 	var err error
@@ -119,14 +125,16 @@ func (p *printer) write(ctx context.Context, fetches kgo.Fetches) error {
 }
 
 func (p *printer) flush() error {
+	var err error
 	if len(p.buffer) > 0 {
-		if _, err := p.cmd.OutOrStdout().Write(p.buffer); err != nil {
-			return err
-		}
+		_, err = p.cmd.OutOrStdout().Write(p.buffer)
 	}
-	p.printed.Add(p.buffered)
+	// A reader that left took what it wanted; a full disk took nothing.
+	if err == nil || errors.Is(err, cli.ErrOutputClosed) {
+		p.printed.Add(p.buffered)
+	}
 	p.buffer, p.buffered = p.buffer[:0], 0
-	return nil
+	return err
 }
 
 // check returns the first failure that the client will not get over by itself.

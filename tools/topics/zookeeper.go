@@ -70,10 +70,7 @@ func whole[K comparable, V any](batch zkclient.Batch[K, V], err error) (map[K]V,
 
 func (c zooKeeperCluster) create(ctx context.Context, topic admin.NewTopic) error {
 	_, err := admin.CreateTopic(ctx, c.session, topic, false)
-	if err != nil {
-		return client.Refusal(int16(protocol.CodeOf(err)), new(err.Error()))
-	}
-	return nil
+	return client.Refusal(int16(protocol.CodeOf(err)), protocol.MessageOf(err))
 }
 
 func (c zooKeeperCluster) addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error {

@@ -1,0 +1,24 @@
+// Command gregor is the broker and every tool in bin/.
+package main
+
+import (
+	"os"
+
+	"gregor/tools/cli"
+	"gregor/tools/consumer"
+	"gregor/tools/producer"
+	"gregor/tools/server"
+	"gregor/tools/topics"
+)
+
+func main() {
+	os.Exit(cli.Main(
+		server.StartCommand(),
+		server.StopCommand(),
+		server.ZooKeeperStartCommand(),
+		server.ZooKeeperStopCommand(),
+		topics.Command(),
+		producer.Command(),
+		consumer.Command(),
+	))
+}
