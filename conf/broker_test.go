@@ -89,9 +89,11 @@ func TestDefaults(t *testing.T) {
 		},
 		AutoCreateTopics: true, NumPartitions: 1,
 		OffsetsTopic: InternalTopic{50, 0, 100 << 20}, TransactionTopic: InternalTopic{50, 0, 100 << 20},
-		RetentionCheckInterval: 5 * time.Minute, CheckpointInterval: time.Minute, ProducerIDExpiration: 24 * time.Hour,
+		RetentionCheckInterval: 5 * time.Minute, CheckpointInterval: 5 * time.Second, ProducerIDExpiration: 24 * time.Hour,
 		ConnectionsMaxIdle: 10 * time.Minute, MaxRequestBytes: 100 << 20, QueuedMaxRequestBytes: 256 << 20, FetchMaxBytes: 55 << 20,
 		SocketSendBufferBytes: -1, SocketReceiveBufferBytes: -1,
+		Replication:        Replication{10 * time.Second, 1, 500 * time.Millisecond, 1 << 20, 10 << 20, time.Second, 30 * time.Second},
+		ControlledShutdown: true, AutoLeaderRebalance: true, LeaderImbalanceCheckInterval: 5 * time.Minute,
 	})
 }
 
@@ -130,10 +132,21 @@ func TestEveryFieldFollowsItsKey(t *testing.T) {
 		queued.max.request.bytes=20
 		fetch.max.bytes=2100
 		socket.send.buffer.bytes=22
-		socket.receive.buffer.bytes=23`)
+		socket.receive.buffer.bytes=23
+		replica.lag.time.max.ms=24
+		num.replica.fetchers=25
+		replica.fetch.wait.max.ms=26
+		replica.fetch.max.bytes=27
+		replica.fetch.response.max.bytes=28
+		replica.fetch.backoff.ms=29
+		replica.socket.timeout.ms=30
+		controlled.shutdown.enable=false
+		auto.leader.rebalance.enable=false
+		leader.imbalance.check.interval.seconds=31`)
 	b.given = nil
 	const ms = time.Millisecond
 	wantEqual(t, *b, Broker{
+		Replication: Replication{24 * ms, 25, 26 * ms, 27, 28, 29 * ms, 30 * ms}, LeaderImbalanceCheckInterval: 31 * time.Second,
 		ID: 2001, ReservedMaxID: 2, Rack: "r1", LogDirs: []string{"/a", home + "/b", "/d"},
 		Listeners:           []Listener{{"IN", "PLAINTEXT", "10.0.0.1", 1}},
 		AdvertisedListeners: []Listener{{"IN", "PLAINTEXT", "kafka", 2}}, InterBrokerListener: "IN",

@@ -80,15 +80,19 @@ func manualTables() string {
 	section("Broker settings", "`2^63-1` is Kafka's way to say never.", "Key", "Default", "Values", "Meaning")
 	honoured(brokerTable)
 
-	section("Topic settings", "Each means the same as the broker setting that is its default. `remote.storage.enable=true` is refused.",
-		"Key", "Default", "Values", "Broker setting, strongest first")
+	section("Topic settings", "Most mean the same as the broker setting that is their default. `remote.storage.enable=true` is refused.",
+		"Key", "Default", "Values", "Broker setting, strongest first, or meaning")
 	for _, s := range topicTable.settings {
 		if s.doc != "" {
 			var from []string
 			for _, synonym := range s.inherits {
 				from = append(from, synonym.name)
 			}
-			row(code(s.name), code(new(Broker).inherited(s)), shortExpects(s.kind), code(from...))
+			meaning := s.doc
+			if len(from) > 0 {
+				meaning = code(from...)
+			}
+			row(code(s.name), code(new(Broker).inherited(s)), shortExpects(s.kind), meaning)
 		}
 	}
 

@@ -8,8 +8,11 @@ import (
 	"strings"
 )
 
-// EntityTopics is the ConfigChange.EntityType of topics.
-const EntityTopics = "topics"
+// Values of ConfigChange.EntityType.
+const (
+	EntityTopics  = "topics"
+	EntityBrokers = "brokers"
+)
 
 type configJSON struct {
 	Version int               `json:"version"`
@@ -23,10 +26,10 @@ func encodeConfig(config map[string]string) []byte {
 	return encode(configJSON{Version: 1, Config: config})
 }
 
-// topicConfig returns a topic's overrides, never nil, and their version.
-func (s *Session) topicConfig(ctx context.Context, topic string) (map[string]string, int32, error) {
+// config returns the overrides at path, never nil, and their version.
+func (s *Session) config(ctx context.Context, path string) (map[string]string, int32, error) {
 	config := map[string]string{}
-	n, err := s.get(ctx, topicConfigPath(topic))
+	n, err := s.get(ctx, path)
 	if isAbsent(err) {
 		return config, NoVersion, nil
 	}
@@ -56,9 +59,43 @@ func (s *Session) TopicConfigs(ctx context.Context, topics []string) (Batch[stri
 		return Batch[string, map[string]string]{}, err
 	}
 	return readEach(ctx, topics, func(ctx context.Context, topic string) (map[string]string, error) {
-		config, _, err := s.topicConfig(ctx, topic)
+		config, _, err := s.config(ctx, topicConfigPath(topic))
 		return config, err
 	})
+}
+
+// BrokerConfig returns a broker's overrides, laid over those for all brokers.
+func (s *Session) BrokerConfig(ctx context.Context, id int32) (map[string]string, error) {
+	config, _, err := s.config(ctx, brokerConfigsPath+"/<default>")
+	if err != nil {
+		return nil, err
+	}
+	own, _, err := s.config(ctx, brokerConfigPath(id))
+	maps.Copy(config, own)
+	return config, err
+}
+
+// UpdateBrokerConfig is UpdateTopicConfig for a broker, which need not exist.
+func (s *Session) UpdateBrokerConfig(ctx context.Context, id int32, edit func(config map[string]string) error) error {
+	for {
+		if err := s.editConfig(ctx, brokerConfigPath(id), EntityBrokers+"/"+decimal(id), edit); !isConflict(err) {
+			return err
+		}
+	}
+}
+
+// editConfig makes one attempt, on the given conditions.
+func (s *Session) editConfig(ctx context.Context, path, entity string, edit func(config map[string]string) error, conditions ...op) error {
+	config, version, err := s.config(ctx, path)
+	if err != nil {
+		return err
+	}
+	if err := edit(config); err != nil {
+		return err
+	}
+	notice := encode(noticeJSON{Version: 2, EntityPath: entity})
+	_, err = s.commitUnderBase(ctx, append(conditions, putOp(path, encodeConfig(config), version), sequentialOp(configNoticePrefix, notice))...)
+	return err
 }
 
 // AllTopicConfigs returns the overrides of every topic that has a config znode.
@@ -75,23 +112,12 @@ func (s *Session) AllTopicConfigs(ctx context.Context) (Batch[string, map[string
 // edit runs again on the new overrides. It fails with ErrNotFound if there is no
 // such topic, with ErrTooLarge, or with edit's error.
 func (s *Session) UpdateTopicConfig(ctx context.Context, topic string, edit func(config map[string]string) error) error {
-	notice := encode(noticeJSON{Version: 2, EntityPath: EntityTopics + "/" + topic})
 	for {
 		n, err := s.get(ctx, topicPath(topic))
 		if err != nil {
 			return err
 		}
-		config, version, err := s.topicConfig(ctx, topic)
-		if err != nil {
-			return err
-		}
-		if err := edit(config); err != nil {
-			return err
-		}
-		_, err = s.commitUnderBase(ctx,
-			checkOp(n.path, n.stat.Version),
-			putOp(topicConfigPath(topic), encodeConfig(config), version),
-			sequentialOp(configNoticePrefix, notice))
+		err = s.editConfig(ctx, topicConfigPath(topic), EntityTopics+"/"+topic, edit, checkOp(n.path, n.stat.Version))
 		if !isConflict(err) {
 			return err
 		}
@@ -100,7 +126,7 @@ func (s *Session) UpdateTopicConfig(ctx context.Context, topic string, edit func
 
 // ConfigChange says whose config has changed.
 type ConfigChange struct {
-	// EntityType is EntityTopics, "brokers", "clients", "users" or "ips".
+	// EntityType is EntityTopics, EntityBrokers, "clients", "users" or "ips".
 	EntityType string
 	Name       string
 }

@@ -15,6 +15,8 @@ const (
 	clusterIDPath       = "/cluster/id"
 	configChangesPath   = "/config/changes"
 	topicConfigsPath    = "/config/topics"
+	brokerConfigsPath   = "/config/brokers"
+	deletedTopicsPath   = "/gregor/deleted_topics"
 	controllerPath      = "/controller"
 	controllerEpochPath = "/controller_epoch"
 	producerIDBlockPath = "/latest_producer_id_block"
@@ -30,16 +32,18 @@ var basePaths = []string{
 	"/admin", "/admin/delete_topics",
 	"/brokers", brokerIDsPath, brokerSequencePath, topicsPath,
 	"/cluster",
-	"/config", configChangesPath, topicConfigsPath, "/config/brokers", "/config/clients", "/config/users",
+	"/config", configChangesPath, topicConfigsPath, brokerConfigsPath, "/config/clients", "/config/users",
 	"/consumers",
 	isrNoticesPath, logDirNoticesPath,
-	"/gregor", knownBrokersPath,
+	"/gregor", knownBrokersPath, deletedTopicsPath,
 }
 
 func decimal(n int32) string { return strconv.Itoa(int(n)) }
 
-func brokerPath(id int32) string      { return brokerIDsPath + "/" + decimal(id) }
-func knownBrokerPath(id int32) string { return knownBrokersPath + "/" + decimal(id) }
+func brokerPath(id int32) string       { return brokerIDsPath + "/" + decimal(id) }
+func brokerConfigPath(id int32) string { return brokerConfigsPath + "/" + decimal(id) }
+func deletedTopicPath(id UUID) string  { return deletedTopicsPath + "/" + id.String() }
+func knownBrokerPath(id int32) string  { return knownBrokersPath + "/" + decimal(id) }
 
 // Escaping leaves a legal topic name as it is and keeps any other from reaching
 // a different part of the tree.
