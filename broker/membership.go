@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gregor/controller"
 	"gregor/zkclient"
 )
 
@@ -115,15 +114,7 @@ func (m *membership) rejoin(ctx context.Context) *zkclient.Session {
 // serveRegistered does what a registered broker does in ZooKeeper, and returns why it no longer can.
 func (m *membership) serveRegistered(ctx context.Context, session *zkclient.Session) error {
 	duties, ctx := errgroup.WithContext(ctx)
-	duties.Go(func() error {
-		return controller.Run(ctx, session, controller.Config{
-			BrokerID: m.settings.ID, Dial: m.dialBroker, Listener: m.settings.InterBrokerListener, Logger: m.logger,
-			UncleanElection: func(overrides map[string]string) bool {
-				config, _ := m.settings.Topic(overrides) // a bad value allows none
-				return config.UncleanLeaderElection
-			},
-		})
-	})
+	duties.Go(func() error { return m.runController(ctx, session) })
 	duties.Go(func() error { return m.followTopicConfigs(ctx, session) })
 	duties.Go(func() error {
 		if err := session.AwaitDeregistration(ctx, m.settings.ID, m.epoch.Load()); err != nil {

@@ -53,6 +53,10 @@ const (
 	UnsupportedCompressionType   Code = 76
 	StaleBrokerEpoch             Code = 77
 	OffsetNotAvailable           Code = 78
+	PreferredLeaderNotAvailable  Code = 80
+	EligibleLeadersNotAvailable  Code = 83
+	ElectionNotNeeded            Code = 84
+	NoReassignmentInProgress     Code = 85
 	InvalidRecord                Code = 87
 	UnknownTopicID               Code = 100
 	InconsistentTopicID          Code = 103

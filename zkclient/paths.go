@@ -9,27 +9,30 @@ import (
 
 // Paths are relative to the chroot.
 const (
-	brokerIDsPath       = "/brokers/ids"
-	brokerSequencePath  = "/brokers/seqid"
-	topicsPath          = "/brokers/topics"
-	clusterIDPath       = "/cluster/id"
-	configChangesPath   = "/config/changes"
-	topicConfigsPath    = "/config/topics"
-	brokerConfigsPath   = "/config/brokers"
-	deletedTopicsPath   = "/gregor/deleted_topics"
-	controllerPath      = "/controller"
-	controllerEpochPath = "/controller_epoch"
-	producerIDBlockPath = "/latest_producer_id_block"
-	isrNoticesPath      = "/isr_change_notification"
-	logDirNoticesPath   = "/log_dir_event_notification"
-	knownBrokersPath    = "/gregor/brokers"
-	configNoticePrefix  = configChangesPath + "/config_change_"
+	deletionMarksPath     = "/admin/delete_topics"
+	preferredElectionPath = "/admin/preferred_replica_election"
+	reassignmentsPath     = "/admin/reassign_partitions"
+	brokerIDsPath         = "/brokers/ids"
+	brokerSequencePath    = "/brokers/seqid"
+	topicsPath            = "/brokers/topics"
+	clusterIDPath         = "/cluster/id"
+	configChangesPath     = "/config/changes"
+	topicConfigsPath      = "/config/topics"
+	brokerConfigsPath     = "/config/brokers"
+	deletedTopicsPath     = "/gregor/deleted_topics"
+	controllerPath        = "/controller"
+	controllerEpochPath   = "/controller_epoch"
+	producerIDBlockPath   = "/latest_producer_id_block"
+	isrNoticesPath        = "/isr_change_notification"
+	logDirNoticesPath     = "/log_dir_event_notification"
+	knownBrokersPath      = "/gregor/brokers"
+	configNoticePrefix    = configChangesPath + "/config_change_"
 )
 
 // basePaths lists what Kafka's brokers create and its tools expect, and our own
 // additions. Parents come before their children.
 var basePaths = []string{
-	"/admin", "/admin/delete_topics",
+	"/admin", deletionMarksPath,
 	"/brokers", brokerIDsPath, brokerSequencePath, topicsPath,
 	"/cluster",
 	"/config", configChangesPath, topicConfigsPath, brokerConfigsPath, "/config/clients", "/config/users",
@@ -47,8 +50,9 @@ func knownBrokerPath(id int32) string  { return knownBrokersPath + "/" + decimal
 
 // Escaping leaves a legal topic name as it is and keeps any other from reaching
 // a different part of the tree.
-func topicPath(topic string) string       { return topicsPath + "/" + url.PathEscape(topic) }
-func topicConfigPath(topic string) string { return topicConfigsPath + "/" + url.PathEscape(topic) }
+func topicPath(topic string) string        { return topicsPath + "/" + url.PathEscape(topic) }
+func topicConfigPath(topic string) string  { return topicConfigsPath + "/" + url.PathEscape(topic) }
+func deletionMarkPath(topic string) string { return deletionMarksPath + "/" + url.PathEscape(topic) }
 
 func partitionsPath(topic string) string { return topicPath(topic) + "/partitions" }
 

@@ -9,10 +9,6 @@ import (
 	"gregor/zkclient"
 )
 
-// maxReplicationFactor holds until followers fetch from leaders: a second replica
-// would promise a copy that nothing makes.
-const maxReplicationFactor = 1
-
 // preferredReplicationFactor is the default in a cluster that is large enough.
 const preferredReplicationFactor = 3
 
@@ -42,16 +38,7 @@ func readCluster(ctx context.Context, session *zkclient.Session) (cluster, error
 // defaultReplicationFactor counts brokers that are down too, so that a topic made
 // during an outage fails rather than quietly getting fewer copies.
 func (c cluster) defaultReplicationFactor() int {
-	return min(preferredReplicationFactor, max(len(c.members), 1), maxReplicationFactor)
-}
-
-func checkSupported(factor int) error {
-	if factor > maxReplicationFactor {
-		return protocol.Errorf(protocol.InvalidReplicationFactor,
-			"replication factor %d is not supported, because Gregor does not yet copy partitions between brokers; use %d",
-			factor, maxReplicationFactor)
-	}
-	return nil
+	return min(preferredReplicationFactor, max(len(c.members), 1))
 }
 
 // place returns replicas for count partitions to follow those that exist.
@@ -62,9 +49,6 @@ func (c cluster) place(existing [][]int32, count, factor int) ([][]int32, error)
 	if factor > len(c.live) {
 		return nil, protocol.Errorf(protocol.InvalidReplicationFactor,
 			"replication factor %d is larger than the number of live brokers, %d", factor, len(c.live))
-	}
-	if err := checkSupported(factor); err != nil {
-		return nil, err
 	}
 	// A random start spreads the leaders of small topics over the cluster.
 	return placeReplicas(c.live, existing, count, factor, rand.IntN(len(c.live))), nil
@@ -88,5 +72,5 @@ func (c cluster) checkAssignment(assignment [][]int32, first, factor int) error 
 			}
 		}
 	}
-	return checkSupported(factor)
+	return nil
 }
