@@ -10,7 +10,9 @@ package broker
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -40,12 +42,30 @@ type Options struct {
 	Logger logrus.FieldLogger
 	// FS holds the log dirs. It defaults to the real file system; tests give one that fails.
 	FS vfs.FS
+	// Dial makes every outgoing connection, to ZooKeeper and to brokers. It defaults to plain TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Listen binds the broker's listeners, whose addresses must be TCP's. It defaults to net.Listen.
+	Listen func(network, address string) (net.Listener, error)
+}
+
+func (o Options) withDefaults() Options {
+	if o.Logger == nil {
+		o.Logger = logrus.StandardLogger()
+	}
+	if o.Dial == nil {
+		o.Dial = new(net.Dialer).DialContext
+	}
+	if o.Listen == nil {
+		o.Listen = net.Listen
+	}
+	return o
 }
 
 // Broker is a running broker.
 type Broker struct {
 	// settings is the caller's, with the broker id and the listeners' addresses filled in.
 	settings  conf.Broker
+	options   Options
 	logger    logrus.FieldLogger
 	clusterID string
 
@@ -60,24 +80,26 @@ type Broker struct {
 	abandoned chan struct{}
 
 	// life ends with errClosed, or with the fault that stops the broker.
-	life context.Context
-	end  context.CancelCauseFunc
-	done chan struct{}
-	err  error
+	life    context.Context
+	end     context.CancelCauseFunc
+	closing sync.Once
+	done    chan struct{}
+	err     error
 }
 
-var errClosed = errors.New("the broker was closed")
+var (
+	errClosed  = errors.New("the broker was closed")
+	errAborted = errors.New("the broker was aborted")
+)
 
 // Start recovers the broker's logs, registers it in ZooKeeper and returns once
 // it serves clients. ctx bounds only the start. An error is one line that names
 // the cause and the remedy.
 func Start(ctx context.Context, settings *conf.Broker, options Options) (*Broker, error) {
 	began := time.Now()
-	b := &Broker{settings: *settings, logger: options.Logger, abandoned: make(chan struct{}), done: make(chan struct{})}
+	options = options.withDefaults()
+	b := &Broker{settings: *settings, options: options, logger: options.Logger, abandoned: make(chan struct{}), done: make(chan struct{})}
 	b.settings.Listeners, b.settings.AdvertisedListeners = slices.Clone(settings.Listeners), slices.Clone(settings.AdvertisedListeners)
-	if b.logger == nil {
-		b.logger = logrus.StandardLogger()
-	}
 	b.life, b.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	keepAlive := context.AfterFunc(ctx, func() { b.end(context.Cause(ctx)) })
 
@@ -108,16 +130,11 @@ func (b *Broker) start(fsys vfs.FS) error {
 	if err != nil {
 		return err
 	}
-	session, err := b.connect(ctx)
-	if err != nil {
-		return err
-	}
-	b.sessions.set(session)
-	if err := b.identify(ctx, session); err != nil {
+	if err := b.acrossSessions(ctx, b.identify); err != nil {
 		return err
 	}
 	b.logger = b.logger.WithField("broker", b.settings.ID)
-	if err := b.loadLogs(ctx, session); err != nil {
+	if err := b.acrossSessions(ctx, b.loadLogs); err != nil {
 		return err
 	}
 
@@ -176,8 +193,16 @@ func (b *Broker) stopWhenEnded() {
 
 // stop closes whatever is open, once b.life has ended.
 func (b *Broker) stop() error {
+	// The registration goes before the ports, or other brokers would take this for a crash.
+	if session, _ := b.sessions.get(); session != nil {
+		session.Close()
+	}
 	if b.network != nil {
-		giveUp := time.AfterFunc(pendingWriteGrace, func() { close(b.abandoned) })
+		grace := pendingWriteGrace
+		if errors.Is(context.Cause(b.life), errAborted) {
+			grace = 0
+		}
+		giveUp := time.AfterFunc(grace, func() { close(b.abandoned) })
 		b.network.Close()
 		giveUp.Stop()
 	}
@@ -205,12 +230,21 @@ func (b *Broker) Settings() *conf.Broker { return &b.settings }
 // Addr returns the host:port of the first advertised listener.
 func (b *Broker) Addr() string { return b.settings.AdvertisedListeners[0].Address() }
 
-// Close stops the broker cleanly, waits for Done and returns Err. It may be called more than once.
+// Close hands the broker's partitions to other leaders, stops it cleanly, waits
+// for Done and returns Err. It may be called more than once.
 func (b *Broker) Close() error {
-	b.end(errClosed)
+	b.closing.Do(func() {
+		if b.settings.ControlledShutdown && b.life.Err() == nil {
+			b.handOver()
+		}
+		b.end(errClosed)
+	})
 	<-b.done
 	return b.err
 }
+
+// Abort makes the broker stop as for a fault: it hands nothing over, and gives up on writes in progress. It does not wait for Done.
+func (b *Broker) Abort() { b.end(errAborted) }
 
 // Done is closed once the broker has stopped and let go of its ports and log dirs, after Close or a fault.
 func (b *Broker) Done() <-chan struct{} { return b.done }

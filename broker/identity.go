@@ -35,7 +35,7 @@ func (b *Broker) identify(ctx context.Context, session *zkclient.Session) (err e
 			return err
 		}
 	}
-	if _, err := b.awaitVacancy(ctx, session); err != nil {
+	if err := b.awaitVacancy(ctx, session); err != nil {
 		return err
 	}
 	return b.logs.Claim(b.settings.ID, b.clusterID)

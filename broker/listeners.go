@@ -49,7 +49,7 @@ func (b *Broker) listen() error {
 		wanted := &b.settings.Listeners[i]
 		var bound net.Listener
 		err := outlastDying(b.life, syscall.EADDRINUSE, func() (err error) {
-			bound, err = net.Listen("tcp", wanted.Address())
+			bound, err = b.options.Listen("tcp", wanted.Address())
 			return err
 		})
 		if errors.Is(err, syscall.EADDRINUSE) {
@@ -103,5 +103,5 @@ func (b *Broker) dialBroker(ctx context.Context, to zkclient.Broker) (net.Conn, 
 	if to.ID == b.settings.ID {
 		address = b.bound(endpoint.Listener).String()
 	}
-	return (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	return b.options.Dial(ctx, "tcp", address)
 }

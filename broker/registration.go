@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,12 +39,12 @@ func (b *Broker) registration() zkclient.Broker {
 
 // awaitVacancy checks that no live broker stands in the way of this one's
 // first registration. A broker that may just have died gets the time for its
-// session to expire. It returns the registration of this broker's own previous
-// life, if that is still there to be replaced.
-func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) (previous *zkclient.Broker, err error) {
+// session to expire. This broker's own previous life is evicted, so that its
+// leaders move without waiting for this one's recovery.
+func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) error {
 	registered, err := session.Brokers(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	self := b.registration()
 	for _, other := range registered {
@@ -52,30 +53,32 @@ func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) (p
 		switch shared := sharedAddress(self, other); {
 		case !other.IsGregor():
 			obstacle = fmt.Errorf("broker %d at %s is Apache Kafka, and Gregor cannot run in one cluster with it: stop every Kafka broker first, or use another ZooKeeper chroot", other.ID, addressOf(other))
-			if patience = max(patience, kafkaSessionTimeout+expiryMargin); shared == "" && probe(ctx, other) == nil {
+			if patience = max(patience, kafkaSessionTimeout+expiryMargin); shared == "" && b.probe(ctx, other) == nil {
 				patience = 0
 			}
 		case other.ID == self.ID:
 			// The disk is locked by this process and the port is its own or shut, so that life is over.
 			if slices.ContainsFunc(self.DiskIDs, func(id zkclient.UUID) bool { return slices.Contains(other.DiskIDs, id) }) &&
-				(shared != "" || errors.Is(probe(ctx, other), syscall.ECONNREFUSED)) {
-				previous = &other
+				(shared != "" || errors.Is(b.probe(ctx, other), syscall.ECONNREFUSED)) {
+				if _, err := session.Evict(ctx, other, self.ID); err != nil {
+					return err
+				}
 				continue
 			}
 			obstacle = idInUse(other)
 		case shared != "":
 			obstacle = fmt.Errorf("broker %d already advertises %s: set advertised.listeners to this broker's own address, such as %s", other.ID, shared, b.suggestedListener())
 		case b.advertisesLoopback() && isOnAnotherHost(ctx, other):
-			return nil, fmt.Errorf("this broker would advertise %s, which broker %d at %s cannot reach: set listeners and advertised.listeners to %s",
+			return fmt.Errorf("this broker would advertise %s, which broker %d at %s cannot reach: set listeners and advertised.listeners to %s",
 				b.describeListeners(), other.ID, addressOf(other), b.suggestedListener())
 		default:
 			continue
 		}
 		if !b.expires(ctx, session, other, patience) {
-			return nil, obstacle
+			return cmp.Or(session.Err(), obstacle)
 		}
 	}
-	return previous, nil
+	return nil
 }
 
 func idInUse(other zkclient.Broker) error {
@@ -115,8 +118,10 @@ func sharedAddress(a, b zkclient.Broker) string {
 }
 
 // probe returns nil if something accepts connections where a broker said it would.
-func probe(ctx context.Context, other zkclient.Broker) error {
-	conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", addressOf(other))
+func (b *Broker) probe(ctx context.Context, other zkclient.Broker) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := b.options.Dial(ctx, "tcp", addressOf(other))
 	if err != nil {
 		return err
 	}

@@ -65,8 +65,42 @@ func (b *Broker) connect(ctx context.Context) (*zkclient.Session, error) {
 	return zkclient.Connect(ctx, zkclient.Config{
 		Servers: servers, Chroot: chroot, CreateChroot: !b.hasHistory(),
 		SessionTimeout: b.settings.ZooKeeper.SessionTimeout, ConnectionTimeout: b.settings.ZooKeeper.ConnectionTimeout,
-		Logger: b.logger,
+		Dial: b.options.Dial, Logger: b.logger,
 	})
+}
+
+// liveSession returns the broker's session, after replacing it if it has ended.
+func (b *Broker) liveSession(ctx context.Context) (*zkclient.Session, error) {
+	if current, _ := b.sessions.get(); current != nil && current.Err() == nil {
+		return current, nil
+	}
+	session, err := b.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Once the broker knows its cluster, a new session must find the same one.
+	if b.clusterID != "" {
+		if _, err := b.checkCluster(ctx, session); err != nil {
+			session.Close()
+			return nil, err
+		}
+	}
+	b.sessions.set(session)
+	return session, nil
+}
+
+// acrossSessions runs a step of the start, and again in a new session if it fails for an expiry.
+func (b *Broker) acrossSessions(ctx context.Context, step func(context.Context, *zkclient.Session) error) error {
+	for {
+		session, err := b.liveSession(ctx)
+		if err == nil {
+			err = step(ctx, session)
+		}
+		if !errors.Is(err, zkclient.ErrExpired) {
+			return err
+		}
+		b.logger.Warn("The ZooKeeper session expired during the start, which goes on in a new one")
+	}
 }
 
 // sessions holds the broker's ZooKeeper session, which is replaced when it expires.

@@ -31,6 +31,8 @@ type Broker struct {
 	Rack      string
 	// DiskIDs identify the broker's log dirs. It is nil only for Apache Kafka.
 	DiskIDs []UUID
+	// Spared says that the broker was lately evicted while alive, so only its session's timeout may judge it.
+	Spared bool
 
 	// Epoch is the zxid that created the registration; it grows with each one.
 	Epoch int64
@@ -63,14 +65,19 @@ type brokerJSON struct {
 	Port      int32             `json:"port"`
 	Version   int               `json:"version"`
 	DiskIDs   []UUID            `json:"gregor_disk_ids"`
+	Spared    bool              `json:"gregor_spared,omitempty"`
+	// Evicted is only in the permanent copy.
+	Evicted *Eviction `json:"gregor_evicted,omitempty"`
 }
 
 func timestamp() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
 
-func encodeBroker(b Broker) []byte {
+func encodeBroker(b Broker) []byte { return encode(storedBroker(b)) }
+
+func storedBroker(b Broker) brokerJSON {
 	stored := brokerJSON{
 		Protocols: map[string]string{}, Rack: b.Rack, JMXPort: -1, Timestamp: timestamp(), Port: -1, Version: 4,
-		DiskIDs: append([]UUID{}, b.DiskIDs...),
+		DiskIDs: append([]UUID{}, b.DiskIDs...), Spared: b.Spared,
 	}
 	for _, endpoint := range b.Endpoints {
 		stored.Protocols[endpoint.Listener] = endpoint.SecurityProtocol
@@ -80,7 +87,7 @@ func encodeBroker(b Broker) []byte {
 			stored.Host, stored.Port = &endpoint.Host, endpoint.Port
 		}
 	}
-	return encode(stored)
+	return stored
 }
 
 // decodeBroker returns the id, epoch and owner even of a malformed registration.
@@ -90,7 +97,7 @@ func decodeBroker(id int32, n node) (Broker, error) {
 	if err := n.decode(&stored); err != nil {
 		return b, err
 	}
-	b.Rack, b.DiskIDs = stored.Rack, stored.DiskIDs
+	b.Rack, b.DiskIDs, b.Spared = stored.Rack, stored.DiskIDs, stored.Spared
 	for _, text := range stored.Endpoints {
 		endpoint, err := parseEndpoint(text, stored.Protocols)
 		if err != nil {

@@ -56,11 +56,11 @@ func (s *Session) register(ctx context.Context, broker Broker, stale *Broker) (i
 			if stale == nil || present.Epoch != stale.Epoch || !present.IsGregor() {
 				return 0, &ConflictError{Present: present}
 			}
-			depose, err := s.deposeOps(ctx, present.Session)
+			remove, err := s.removalOps(ctx, present)
 			if err != nil {
 				return 0, err
 			}
-			ops = append(append(ops, depose...), deleteOp(path, present.version))
+			ops = append(ops, remove...)
 		}
 
 		ops = append(ops, ephemeralOp(path, data), setOp(path, data, 0), setOp(path, data, 1))
