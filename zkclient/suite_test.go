@@ -55,6 +55,9 @@ func TestOnEachServer(t *testing.T) {
 		replacingSparesAnotherSessionsController,
 		replacingSparesARegistrationMadeMeanwhile,
 		deregistrationIsNoticed,
+		evictionDeposesAndIsRecorded,
+		evictionMissesALaterLife,
+		sparedBrokerIsEvictedOnlyByItsNextLife,
 
 		electionRaisesTheEpoch,
 		lostElectionReplyStillWins,
