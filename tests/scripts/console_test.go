@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"gregor/tests/internal/probe"
 )
 
 const (
@@ -20,13 +22,13 @@ const (
 // realText returns the source of Go's runtime, some 150,000 lines.
 func realText(t *testing.T) string {
 	root, err := exec.Command("go", "env", "GOROOT").Output()
-	must(t, err)
+	probe.Must(t, err)
 	files, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(root)), "src", "runtime", "*.go"))
-	must(t, err)
+	probe.Must(t, err)
 	var text strings.Builder
 	for _, file := range files {
 		content, err := os.ReadFile(file)
-		must(t, err)
+		probe.Must(t, err)
 		text.Write(content)
 	}
 	if text.Len() < 1<<20 {
@@ -35,10 +37,13 @@ func realText(t *testing.T) string {
 	return text.String()
 }
 
-func TestEveryLineSurvivesKillAndRestart(t *testing.T) {
-	in := install(t)
+func TestFromMakeRunEveryLineSurvivesKillAndRestart(t *testing.T) {
+	builtBinary(t) // warms the build cache, so that make is quick
+	in := clone(t)
 	b, text := in.newBroker(), realText(t)
-	b.daemon(shipped).OK(t)
+	running := in.make("run")
+	running.Env = append(running.Env, b.environment()...)
+	running.start().out.Await(t, "Broker 0 started")
 	if got := b.tool("kafka-topics.sh", "--create", "--topic", "first", "--partitions", "3").start().wait().OK(t); got != "Created topic first.\n" {
 		t.Errorf("got %q", got)
 	}
@@ -46,9 +51,10 @@ func TestEveryLineSurvivesKillAndRestart(t *testing.T) {
 	producing.Stdin = strings.NewReader(text)
 	producing.start().wait().OK(t)
 
-	must(t, syscall.Kill(in.onlyPid(), syscall.SIGKILL))
+	probe.Must(t, syscall.Kill(in.onlyPid(), syscall.SIGKILL))
 	b.daemon(shipped).OK(t)
 	in.onlyPid()
+	running.wait()
 
 	lines := slices.Collect(strings.Lines(text))
 	out := b.tool(consumer, "--topic", "first", "--from-beginning", "--max-messages", fmt.Sprint(len(lines)),
@@ -80,12 +86,12 @@ func TestConsoleToolsRideOutARestart(t *testing.T) {
 	consuming := b.tool(consumer, "--topic", "t", "--from-beginning", "--max-messages", "3").start()
 	producing := b.tool(producer, "--topic", "t")
 	typing, err := producing.StdinPipe()
-	must(t, err)
+	probe.Must(t, err)
 	producing.start()
 
 	fmt.Fprintln(typing, "before")
 	consuming.out.Await(t, "before")
-	must(t, syscall.Kill(in.onlyPid(), syscall.SIGKILL))
+	probe.Must(t, syscall.Kill(in.onlyPid(), syscall.SIGKILL))
 	consuming.err.Await(t, "retrying")
 	fmt.Fprintln(typing, "during")
 	producing.err.Await(t, "retrying")
@@ -112,12 +118,12 @@ func TestConsumerEndsCleanly(t *testing.T) {
 			j := b.tool(consumer, "--topic", topic, "--from-beginning")
 			j.Stdout = nil
 			pipe, err := j.StdoutPipe()
-			must(t, err)
+			probe.Must(t, err)
 			j.start()
 			_, err = bufio.NewReader(pipe).ReadString('\n')
-			must(t, err)
+			probe.Must(t, err)
 			if ending == "Ctrl-C" {
-				must(t, j.Process.Signal(syscall.SIGINT))
+				probe.Must(t, j.Process.Signal(syscall.SIGINT))
 			} else {
 				pipe.Close()
 			}

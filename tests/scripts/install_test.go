@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,7 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"gregor/tests/internal/probe"
 	"gregor/tools/cli/clitest"
+	"gregor/zkclient/zktest"
 )
 
 const checkout = "../.."
@@ -36,19 +39,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // goEnvironment leads a build to the caches that are warm already.
 func goEnvironment(t *testing.T) []string {
 	t.Helper()
 	names := []string{"GOROOT", "GOCACHE", "GOMODCACHE", "GOPROXY"}
 	out, err := exec.Command("go", append([]string{"env"}, names...)...).Output()
-	must(t, err)
+	probe.Must(t, err)
 	values := strings.Split(string(out), "\n")
 	environment := []string{"PATH=" + filepath.Join(values[0], "bin")}
 	for i, name := range names {
@@ -57,30 +53,37 @@ func goEnvironment(t *testing.T) []string {
 	return environment
 }
 
-// builtBinary has the launcher build a copy of the checkout. Reading the
-// sources also tells go test's cache that these tests depend on them.
+// copySource makes the installation a fresh clone. Reading the sources also
+// tells go test's cache that these tests depend on them.
+func (in *installation) copySource() {
+	in.t.Helper()
+	ignored := []string{".git", "build", "data", "logs", "run", "zookeeper-data", "cluster-data"}
+	probe.Must(in.t, fs.WalkDir(os.DirFS(checkout), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (slices.Contains(ignored, path) || entry.Name() == "testdata"):
+			return fs.SkipDir
+		case entry.Type().IsRegular() && !strings.HasSuffix(path, "_test.go"):
+			in.copy(path)
+		}
+		return nil
+	}))
+}
+
+// builtBinary has the launcher build a copy of the checkout.
 func builtBinary(t *testing.T) []byte {
 	t.Helper()
 	buildOnce.Do(func() {
-		clone := &installation{t: t, home: filepath.Join(scratch, "fresh clone")}
-		must(t, fs.WalkDir(os.DirFS(checkout), ".", func(path string, entry fs.DirEntry, err error) error {
-			switch top, _, _ := strings.Cut(path, "/"); {
-			case err != nil:
-				return err
-			case entry.IsDir() && (top == ".git" || top == "build" || top == "data" || top == "logs" || top == "run" || entry.Name() == "testdata"):
-				return fs.SkipDir
-			case entry.Type().IsRegular() && !strings.HasSuffix(path, "_test.go"):
-				clone.copy(path)
-			}
-			return nil
-		}))
-		build := exec.Command(clone.path("bin/gregor"), "--help")
+		fresh := &installation{t: t, home: filepath.Join(scratch, "fresh clone")}
+		fresh.copySource()
+		build := exec.Command(fresh.path("bin/gregor"), "--help")
 		build.Env = goEnvironment(t)
 		if out, err := build.CombinedOutput(); err != nil {
-			log, _ := os.ReadFile(clone.path("build/build.log"))
+			log, _ := os.ReadFile(fresh.path("build/build.log"))
 			t.Fatalf("%v: %s%s", err, out, log)
 		}
-		binary = []byte(clone.read("build/gregor"))
+		binary = []byte(fresh.read("build/gregor"))
 	})
 	if binary == nil {
 		t.Fatal("the binary could not be built")
@@ -99,11 +102,11 @@ type installation struct {
 func installScripts(t *testing.T) *installation {
 	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	probe.Must(t, err)
 	in := &installation{t: t, home: filepath.Join(root, "my kafka [1]"), dir: t.TempDir()}
-	must(t, os.CopyFS(in.path("bin"), os.DirFS(filepath.Join(checkout, "bin"))))
+	probe.Must(t, os.CopyFS(in.path("bin"), os.DirFS(filepath.Join(checkout, "bin"))))
 	in.copy("conf/server.properties")
-	must(t, os.Symlink("conf", in.path("config")))
+	probe.Must(t, os.Symlink("conf", in.path("config")))
 	return in
 }
 
@@ -111,11 +114,22 @@ func install(t *testing.T) *installation {
 	t.Helper()
 	in := installScripts(t)
 	in.write("build/gregor", string(builtBinary(t)), 0o755)
-	t.Cleanup(func() {
-		in.run("kafka-server-stop.sh")
-		in.run("zookeeper-server-stop.sh")
-	})
+	t.Cleanup(in.stopServers)
 	return in
+}
+
+// clone returns a checkout in which nothing has been built.
+func clone(t *testing.T) *installation {
+	t.Helper()
+	in := installScripts(t)
+	in.copySource()
+	t.Cleanup(in.stopServers)
+	return in
+}
+
+func (in *installation) stopServers() {
+	in.run("kafka-server-stop.sh")
+	in.run("zookeeper-server-stop.sh")
 }
 
 func (in *installation) path(name string) string { return filepath.Join(in.home, name) }
@@ -123,25 +137,25 @@ func (in *installation) path(name string) string { return filepath.Join(in.home,
 func (in *installation) read(name string) string {
 	in.t.Helper()
 	content, err := os.ReadFile(in.path(name))
-	must(in.t, err)
+	probe.Must(in.t, err)
 	return string(content)
 }
 
 func (in *installation) write(name, content string, mode fs.FileMode) {
 	in.t.Helper()
-	must(in.t, os.MkdirAll(filepath.Dir(in.path(name)), 0o755))
+	probe.Must(in.t, os.MkdirAll(filepath.Dir(in.path(name)), 0o755))
 	// A child forked meanwhile would hold the file open, and make it too busy to run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	must(in.t, os.WriteFile(in.path(name), []byte(content), mode))
+	probe.Must(in.t, os.WriteFile(in.path(name), []byte(content), mode))
 }
 
 func (in *installation) copy(name string) {
 	in.t.Helper()
 	info, err := os.Stat(filepath.Join(checkout, name))
-	must(in.t, err)
+	probe.Must(in.t, err)
 	content, err := os.ReadFile(filepath.Join(checkout, name))
-	must(in.t, err)
+	probe.Must(in.t, err)
 	in.write(name, string(content), info.Mode())
 }
 
@@ -165,6 +179,23 @@ func (in *installation) script(name string, args ...string) *job {
 	return j
 }
 
+// make prepares a target of the Makefile in a process group of its own, as a shell would.
+func (in *installation) make(args ...string) *job {
+	in.t.Helper()
+	program, err := exec.LookPath("make")
+	if err != nil {
+		zktest.Missing(in.t, "make")
+	}
+	j := in.script(program, args...)
+	j.Dir, j.Env = in.home, goEnvironment(in.t)
+	j.Env = append(j.Env, j.Env[0]+":/usr/bin:/bin", "HOME="+in.dir, "GOFLAGS=-buildvcs=false")
+	j.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	j.Cancel = j.pressCtrlC
+	return j
+}
+
+func (j *job) pressCtrlC() error { return syscall.Kill(-j.Process.Pid, syscall.SIGINT) }
+
 func (in *installation) run(name string, args ...string) clitest.Result {
 	in.t.Helper()
 	return in.script(name, args...).start().wait()
@@ -172,14 +203,14 @@ func (in *installation) run(name string, args ...string) clitest.Result {
 
 func (j *job) start() *job {
 	j.t.Helper()
-	must(j.t, j.Start())
+	probe.Must(j.t, j.Start())
 	return j
 }
 
 func (j *job) wait() clitest.Result {
 	j.t.Helper()
 	if err := j.Wait(); !errors.As(err, new(*exec.ExitError)) {
-		must(j.t, err)
+		probe.Must(j.t, err)
 	}
 	return clitest.Result{Code: j.ProcessState.ExitCode(), Out: j.out.String(), Err: j.err.String()}
 }
@@ -192,7 +223,7 @@ func (in *installation) pids() []int {
 	for _, file := range files {
 		first, _, _ := strings.Cut(in.read(file), "\n")
 		pid, err := strconv.Atoi(first)
-		must(in.t, err)
+		probe.Must(in.t, err)
 		pids = append(pids, pid)
 	}
 	return pids
@@ -224,6 +255,11 @@ func (b broker) script(args ...string) *job {
 		"--override", "listeners=PLAINTEXT://" + b.addr,
 		"--override", "zookeeper.embedded.listen=" + b.zooKeeper,
 	}, args...)...)
+}
+
+// environment names the ports where there is no command line to put them on.
+func (b broker) environment() []string {
+	return []string{"KAFKA_LISTENERS=PLAINTEXT://" + b.addr, "KAFKA_ZOOKEEPER_EMBEDDED_LISTEN=" + b.zooKeeper}
 }
 
 func (b broker) daemon(args ...string) clitest.Result {

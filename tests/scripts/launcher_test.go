@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"gregor/tests/internal/probe"
 )
 
 const echoProgram = `package main
@@ -37,12 +39,12 @@ func TestEveryScriptBuildsAtOnceThroughLinks(t *testing.T) {
 		t.Fatal(scripts, err)
 	}
 	links := t.TempDir()
-	must(t, os.Symlink(in.path("bin"), filepath.Join(links, "bin")))
+	probe.Must(t, os.Symlink(in.path("bin"), filepath.Join(links, "bin")))
 	jobs := map[string]*job{}
 	for _, script := range scripts {
 		name := filepath.Base(script)
 		link := filepath.Join(links, "link to "+name)
-		must(t, os.Symlink("bin/"+name, link))
+		probe.Must(t, os.Symlink("bin/"+name, link))
 		j := in.script(link, "a b", "", "*")
 		j.Stdin = strings.NewReader("input")
 		jobs[strings.TrimSuffix(strings.TrimPrefix(name, "kafka-"), ".sh")] = j.start()
@@ -60,7 +62,7 @@ func TestEveryScriptBuildsAtOnceThroughLinks(t *testing.T) {
 func TestEveryScriptNamesARealCommand(t *testing.T) {
 	in := install(t)
 	scripts, err := os.ReadDir(in.path("bin"))
-	must(t, err)
+	probe.Must(t, err)
 	in.env = []string{"PATH=/nowhere"}
 	for _, script := range scripts {
 		if out := in.run(script.Name(), "--help").OK(t); !strings.Contains(out, "Usage:") {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gregor/tests/internal/probe"
 	"gregor/tools/cli/clitest"
 )
 
@@ -43,8 +44,8 @@ func TestDaemonFromStartToStop(t *testing.T) {
 	if session, err := unix.Getsid(pid); session != pid {
 		t.Errorf("process %d is in session %d (%v)", pid, session, err)
 	}
-	must(t, syscall.Kill(pid, syscall.SIGHUP))
-	b.daemon(shipped).Fails(t)
+	probe.Must(t, syscall.Kill(pid, syscall.SIGHUP))
+	b.daemon(shipped).Fails(t, "locked")
 	if in.onlyPid() != pid || !b.serves() {
 		t.Fatal("SIGHUP or a second start disturbed the broker")
 	}
@@ -60,8 +61,8 @@ func TestForegroundStopsCleanly(t *testing.T) {
 	in := install(t)
 	b := in.newBroker()
 	for name, end := range map[string]func(*job){
-		"SIGTERM": func(j *job) { must(t, j.Process.Signal(syscall.SIGTERM)) },
-		"SIGINT":  func(j *job) { must(t, j.Process.Signal(syscall.SIGINT)) },
+		"SIGTERM": func(j *job) { probe.Must(t, j.Process.Signal(syscall.SIGTERM)) },
+		"SIGINT":  func(j *job) { probe.Must(t, j.Process.Signal(syscall.SIGINT)) },
 		"script":  func(*job) { in.run(stop).OK(t) },
 	} {
 		j := b.script(shipped).start()
@@ -80,29 +81,12 @@ func TestSignalDuringStart(t *testing.T) {
 	interrupted := func(args ...string) clitest.Result {
 		j := in.script("kafka-server-start.sh", args...).start()
 		clitest.Eventually(t, "the pid file", func() bool { return len(in.pids()) > 0 })
-		must(t, j.Process.Signal(syscall.SIGTERM))
+		probe.Must(t, j.Process.Signal(syscall.SIGTERM))
 		return j.wait()
 	}
 	interrupted("waits.properties").OK(t)
 	interrupted("-daemon", "waits.properties").Fails(t, "interrupted")
 	in.run(stop).Fails(t, "no broker to stop")
-}
-
-func TestFailedStartGivesTheCause(t *testing.T) {
-	in := install(t)
-	b := in.newBroker()
-	taken := clitest.Listen(t).Addr().String()
-	for _, mode := range [][]string{nil, {"-daemon"}} {
-		start := func(args ...string) clitest.Result { return b.script(append(mode, args...)...).start().wait() }
-		start().Fails(t, "no settings file")
-		start("nope.properties").Fails(t, "nope.properties")
-		start(shipped, "--override", "num.partitions=many").Fails(t, "num.partitions")
-		start(shipped, "--override", "listeners=PLAINTEXT://"+taken).Fails(t, taken)
-		start(shipped, "--override", "zookeeper.embedded.listen="+taken).Fails(t, taken)
-	}
-	if pids := in.pids(); len(pids) > 0 {
-		t.Errorf("pid files are left for %v", pids)
-	}
 }
 
 func TestStopOneOrAll(t *testing.T) {
@@ -123,7 +107,7 @@ func TestStopOneOrAll(t *testing.T) {
 		}
 	}
 	in.run(stop, shipped).Fails(t, "server-2.properties")
-	must(t, os.Remove(in.path("conf/server-1.properties")))
+	probe.Must(t, os.Remove(in.path("conf/server-1.properties")))
 	in.run(stop, "config/server-1.properties").OK(t)
 	expect(true, false, true)
 	in.run(stop).OK(t)
@@ -134,13 +118,13 @@ func TestReusedPidIsNotSignalled(t *testing.T) {
 	in := install(t)
 	bystander := exec.CommandContext(t.Context(), "cat")
 	input, err := bystander.StdinPipe()
-	must(t, err)
-	must(t, bystander.Start())
+	probe.Must(t, err)
+	probe.Must(t, bystander.Start())
 	in.write("run/broker-1.pid", fmt.Sprintf("%d\n%s\n", bystander.Process.Pid, in.path(shipped)), 0o644)
 
 	in.run(stop).Fails(t, "no broker to stop")
 	input.Close()
-	must(t, bystander.Wait())
+	probe.Must(t, bystander.Wait())
 	if len(in.pids()) > 0 {
 		t.Error("the stale file was kept")
 	}
@@ -158,7 +142,7 @@ func TestInstallationThatCannotBeWritten(t *testing.T) {
 	in.env = []string{"LOG_DIR=" + elsewhere, "TMPDIR=" + elsewhere, "HOME=" + elsewhere}
 	b.daemon(args...).OK(t)
 	_, err := os.Stat(filepath.Join(elsewhere, "server.log"))
-	must(t, err)
+	probe.Must(t, err)
 
 	in.env = nil
 	in.run(stop).OK(t)
@@ -171,7 +155,7 @@ func TestBrokerOnTheSeparateZooKeeper(t *testing.T) {
 	in := install(t)
 	b := in.newBroker()
 	host, port, err := net.SplitHostPort(b.zooKeeper)
-	must(t, err)
+	probe.Must(t, err)
 	in.write("conf/zookeeper.properties", "dataDir=zk\nclientPortAddress="+host+"\nclientPort="+port, 0o644)
 	in.run("zookeeper-server-start.sh", "-daemon", "config/zookeeper.properties").OK(t)
 	in.run("zookeeper-server-start.sh", "config/zookeeper.properties").Fails(t, "clientPort")

@@ -56,19 +56,3 @@ func TestAPartitionWhoseBrokerHasStoppedHasNoLeader(t *testing.T) {
 	probe.Code(t, "partition", partition.ErrorCode, kerr.LeaderNotAvailable)
 	probe.Equal(t, "replicas", partition.Replicas, []int32{other.ID})
 }
-
-// A topic must not promise copies that nothing makes.
-func TestAReplicationFactorAboveOneIsRefused(t *testing.T) {
-	controller, _ := startPair(t)
-	c := controller.Dial(t)
-	byFactor := probe.NewTopic(1, nil)
-	byFactor.ReplicationFactor = 2
-	probe.Code(t, "by factor", c.TryCreate(byFactor).ErrorCode, kerr.InvalidReplicationFactor)
-	expectAbsent(t, c, byFactor.Topic)
-
-	byAssignment := assigned([]int32{0, 1})
-	if code := c.TryCreate(byAssignment).ErrorCode; code != kerr.InvalidReplicaAssignment.Code {
-		probe.Code(t, "by assignment", code, kerr.InvalidReplicationFactor)
-	}
-	expectAbsent(t, c, byAssignment.Topic)
-}

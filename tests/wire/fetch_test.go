@@ -161,7 +161,7 @@ func TestAnOldConsumerWithASmallBufferReachesTheLogEnd(t *testing.T) {
 	})
 }
 
-func TestWithoutIncrementalFetchTheSessionIDIsZeroAndEveryPartitionIsListed(t *testing.T) {
+func TestAFullFetchListsEveryPartitionAndOpensNoSessionUnlessAsked(t *testing.T) {
 	b := start(t, nil)
 	topic := b.Dial(t).CreateTopic(3, nil)
 	eachVersion(t, b, 7, probe.FetchVersion, func(t *testing.T, c *probe.Conn, version int16) {
@@ -170,13 +170,15 @@ func TestWithoutIncrementalFetchTheSessionIDIsZeroAndEveryPartitionIsListed(t *t
 			request.SessionEpoch = epoch
 			response := probe.Ask[*kmsg.FetchResponse](c, version, request)
 			probe.Code(t, "Fetch", response.ErrorCode, nil)
-			probe.Equal(t, "session id", response.SessionID, 0)
+			if epoch == -1 {
+				probe.Equal(t, "session id", response.SessionID, 0)
+			}
 			probe.Equal(t, "partitions", len(probe.Only(t, response.Topics).Partitions), 3)
 		}
 	})
 }
 
-func TestAFetchThatNamesASessionGetsFetchSessionIDNotFound(t *testing.T) {
+func TestAFetchThatNamesAnUnknownSessionGetsFetchSessionIDNotFound(t *testing.T) {
 	b := start(t, nil)
 	topic := b.Dial(t).CreateTopic(1, nil)
 	eachVersion(t, b, 7, probe.FetchVersion, func(t *testing.T, c *probe.Conn, version int16) {

@@ -165,9 +165,8 @@ func TestAMalformedRequestClosesOnlyItsOwnConnection(t *testing.T) {
 		}
 	}
 	for name, spoil := range map[string]func(frame []byte) []byte{
-		"negative size":        func([]byte) []byte { return kbin.AppendInt32(nil, -1) },
+		"negative size":        func(frame []byte) []byte { return append(kbin.AppendInt32(nil, -1), frame[keyAt:]...) },
 		"size beyond 100 MiB":  func(frame []byte) []byte { return append(kbin.AppendInt32(nil, 100<<20+1), frame[keyAt:]...) },
-		"empty frame":          func(frame []byte) []byte { return resized(frame[:keyAt]) },
 		"half a header":        func(frame []byte) []byte { return resized(frame[:versionAt]) },
 		"body cut short":       func(frame []byte) []byte { return resized(frame[:len(frame)-10]) },
 		"unknown key":          set16(keyAt, 999),

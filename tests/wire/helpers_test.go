@@ -46,8 +46,12 @@ func batchOf(values ...string) []byte {
 // batchOfSize returns a batch of one record that takes exactly size bytes.
 func batchOfSize(t *testing.T, size int) []byte {
 	t.Helper()
-	overhead := len(batchOf(strings.Repeat("x", size))) - size
-	batch := batchOf(strings.Repeat("x", size-overhead))
+	var batch []byte
+	length := size
+	for range 3 { // A shorter value may also have shorter varints.
+		batch = batchOf(strings.Repeat("x", length))
+		length -= len(batch) - size
+	}
 	if len(batch) != size {
 		t.Fatalf("built a batch of %d bytes, not %d", len(batch), size)
 	}

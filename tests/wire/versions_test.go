@@ -9,49 +9,53 @@ import (
 	"gregor/tests/internal/probe"
 )
 
-// clientAPIs has every API that clients are offered. Each try makes a sound
+// coreAPIs are those that a broker must offer. Each try makes a sound
 // request, given a topic with a record in it, and returns the error code.
-var clientAPIs = map[kmsg.Key]struct {
-	maxVersion int16
-	try        func(t *testing.T, c *probe.Conn, version int16, topic string) int16
-}{
-	kmsg.Produce: {probe.ProduceVersion, func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+var coreAPIs = map[kmsg.Key]func(t *testing.T, c *probe.Conn, version int16, topic string) int16{
+	kmsg.Produce: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
 		return c.TryProduce(version, topic, probe.Encode(produceFormat(version), probe.Uncompressed, probe.Values("a"))).ErrorCode
-	}},
-	kmsg.Fetch: {probe.FetchVersion, func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+	},
+	kmsg.Fetch: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
 		return c.Fetch(version, probe.FetchRequest(topic, 0)).ErrorCode
-	}},
-	kmsg.ListOffsets: {probe.ListOffsetsVersion, func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+	},
+	kmsg.ListOffsets: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
 		return c.ListOffsets(version, probe.ListOffsetsRequest(topic, probe.Latest)).ErrorCode
-	}},
-	kmsg.Metadata: {probe.MetadataVersion, func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+	},
+	kmsg.Metadata: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
 		return probe.Only(t, probe.Ask[*kmsg.MetadataResponse](c, version, probe.MetadataRequest(topic)).Topics).ErrorCode
-	}},
-	kmsg.FindCoordinator: {probe.FindCoordinatorVersion, func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
+	},
+	kmsg.FindCoordinator: func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
 		return findCoordinator(t, c, version).ErrorCode
-	}},
-	kmsg.ApiVersions: {probe.APIVersionsVersion, func(_ *testing.T, c *probe.Conn, version int16, _ string) int16 {
+	},
+	kmsg.ApiVersions: func(_ *testing.T, c *probe.Conn, version int16, _ string) int16 {
 		return probe.Ask[*kmsg.ApiVersionsResponse](c, version, apiVersionsRequest()).ErrorCode
-	}},
-	kmsg.CreateTopics: {probe.CreateTopicsVersion, func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
+	},
+	kmsg.CreateTopics: func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
 		request := probe.CreateTopicsRequest(probe.NewTopic(1, probe.Settings{"retention.ms": "1000"}))
 		return probe.Only(t, probe.Ask[*kmsg.CreateTopicsResponse](c, version, request).Topics).ErrorCode
-	}},
-	kmsg.InitProducerID: {probe.InitProducerIDVersion, func(_ *testing.T, c *probe.Conn, version int16, _ string) int16 {
+	},
+	kmsg.InitProducerID: func(_ *testing.T, c *probe.Conn, version int16, _ string) int16 {
 		return probe.Ask[*kmsg.InitProducerIDResponse](c, version, kmsg.NewPtrInitProducerIDRequest()).ErrorCode
-	}},
-	kmsg.DescribeConfigs: {probe.DescribeConfigsVersion, func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+	},
+	kmsg.DescribeConfigs: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
 		request := probe.DescribeConfigsRequest(kmsg.ConfigResourceTypeTopic, topic)
 		request.IncludeSynonyms, request.IncludeDocumentation = true, true
 		return probe.Only(t, probe.Ask[*kmsg.DescribeConfigsResponse](c, version, request).Resources).ErrorCode
-	}},
-	kmsg.CreatePartitions: {probe.CreatePartitionsVersion, func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
+	},
+	kmsg.CreatePartitions: func(t *testing.T, c *probe.Conn, version int16, _ string) int16 {
 		request := createPartitionsRequest(c.CreateTopic(1, nil), 2)
 		return probe.Only(t, probe.Ask[*kmsg.CreatePartitionsResponse](c, version, request).Topics).ErrorCode
-	}},
+	},
 }
 
-var interBrokerAPIs = []kmsg.Key{kmsg.LeaderAndISR, kmsg.UpdateMetadata}
+// kafka28 has the highest version of each client API in Kafka 2.8, by key, with Fetch held at 11.
+var kafka28 = map[kmsg.Key]int16{
+	0: 9, 1: 11, 2: 6, 3: 11, 8: 8, 9: 7, 10: 3, 11: 7, 12: 4, 13: 4, 14: 5, 15: 5, 16: 4, 17: 1, 18: 3, 19: 7,
+	20: 6, 21: 2, 22: 4, 23: 4, 24: 3, 25: 3, 26: 3, 28: 3, 29: 2, 30: 2, 31: 2, 32: 4, 33: 2, 35: 2, 36: 2,
+	37: 3, 42: 2, 43: 2, 44: 1, 45: 0, 46: 0, 47: 0, 48: 1, 49: 1, 50: 0, 51: 0, 60: 0,
+}
+
+var interBrokerAPIs = []kmsg.Key{kmsg.LeaderAndISR, kmsg.StopReplica, kmsg.UpdateMetadata, kmsg.ControlledShutdown, kmsg.WriteTxnMarkers}
 
 func advertised(c *probe.Conn) map[kmsg.Key][2]int16 {
 	ranges := map[kmsg.Key][2]int16{}
@@ -65,11 +69,19 @@ func advertised(c *probe.Conn) map[kmsg.Key][2]int16 {
 
 // librdkafka looks for old versions, and kafka-python infers a release from the newest.
 func TestClientsAreOfferedTheVersionsOfKafka28FromZero(t *testing.T) {
-	want := map[kmsg.Key][2]int16{}
-	for key, api := range clientAPIs {
-		want[key] = [2]int16{0, api.maxVersion}
+	offered := advertised(start(t, nil).Dial(t))
+	for key := range coreAPIs {
+		if _, ok := offered[key]; !ok {
+			t.Errorf("%s is not offered", key.Name())
+		}
 	}
-	probe.Equal(t, "ranges by key", advertised(start(t, nil).Dial(t)), want)
+	for key, versions := range offered {
+		highest, known := kafka28[key]
+		if !known {
+			t.Errorf("%s is offered, but is no client API of Kafka 2.8", key.Name())
+		}
+		probe.Equal(t, "range of "+key.Name(), versions, [2]int16{0, highest})
+	}
 }
 
 // From Fetch 12 librdkafka loses records of formats v0 and v1, and 13 names topics by id alone.
@@ -84,12 +96,12 @@ func TestEveryAdvertisedVersionAnswersWithNoSpareBytes(t *testing.T) {
 	c.Produce(topic, variedRecords())
 	for key, versions := range advertised(c) {
 		t.Run(key.Name(), func(t *testing.T) {
-			api, ok := clientAPIs[key]
-			if !ok {
-				t.Fatal("it is advertised, but clientAPIs has no request for it")
-			}
 			eachVersion(t, b, versions[0], versions[1], func(t *testing.T, c *probe.Conn, version int16) {
-				probe.Code(t, key.Name(), api.try(t, c, version, topic), nil)
+				if try, ok := coreAPIs[key]; ok {
+					probe.Code(t, key.Name(), try(t, c, version, topic), nil)
+				} else {
+					c.Receive(c.Send(version, key.Request())) // An empty request must be answered too.
+				}
 			})
 		})
 	}

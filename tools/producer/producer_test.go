@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -191,8 +192,12 @@ func TestLostBrokerFailsTheUnacknowledgedLines(t *testing.T) {
 			fmt.Fprintln(typing, "one")
 			fmt.Fprint(typing, "tw") // taken only once the first line is acknowledged
 			lose(proxy)
+			lost := time.Now()
 			fmt.Fprintln(typing, "o")
 			running.Wait(t).Fails(t, "not acknowledged", "being line 2")
+			if took := time.Since(lost); took > 25*time.Second {
+				t.Errorf("it gave up after %v, so by request.timeout.ms", took)
+			}
 			proxy.Restore()
 		})
 	}

@@ -49,6 +49,8 @@ func readSettings(properties *cli.Properties) settings {
 	codec := properties.Choice("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd")
 	linger := properties.Millis("linger.ms", 5*time.Millisecond, 0, time.Minute)
 	delivery := properties.Millis("delivery.timeout.ms", client.DefaultTimeout, time.Second, client.Forever)
+	// The client awaits an answer for the broker's time and its own together, whatever the delivery timeout.
+	answer := min(client.RequestTimeout(properties), delivery/2)
 	s := settings{
 		maxBlock: properties.Millis("max.block.ms", client.DefaultTimeout, time.Second, client.Forever),
 		limit:    sizeLimit{maxBatchBytes, "the size of a request"},
@@ -57,7 +59,8 @@ func readSettings(properties *cli.Properties) settings {
 			kgo.ProducerBatchCompression(codecs[codec]),
 			kgo.ProducerLinger(linger),
 			kgo.MaxBufferedBytes(int(memory)),
-			kgo.ProduceRequestTimeout(min(client.RequestTimeout(properties), delivery)),
+			kgo.ProduceRequestTimeout(answer),
+			kgo.RequestTimeoutOverhead(answer),
 			kgo.RecordDeliveryTimeout(linger+delivery),
 			kgo.RecordRetries(int(properties.Int("retries", math.MaxInt32, 0, math.MaxInt32))),
 			kgo.UnknownTopicRetries(-1), // a broker that has just restarted knows no topics

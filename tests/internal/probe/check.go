@@ -3,13 +3,14 @@ package probe
 import (
 	"reflect"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"gregor/tools/cli/clitest"
 )
 
 // Patience bounds every wait. Only a failing test waits this long.
-const Patience = 30 * time.Second
+const Patience = clitest.Patience
 
 // Must ends the test if err is not nil.
 func Must(t *testing.T, err error) {
@@ -57,9 +58,5 @@ func SameRecords(t *testing.T, got, want []Record) {
 // Eventually waits until done reports true.
 func Eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain until %s", Patience, what)
-		}
-	}
+	clitest.Eventually(t, what, done)
 }
