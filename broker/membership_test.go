@@ -348,4 +348,3 @@ func TestCrashLeavesNoCleanShutdownMarker(t *testing.T) {
 		t.Error("the clean stop left none")
 	}
 }
-

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// Proxy is a Relay from a loopback port to one address.
+// Proxy is a Relay from a port to one address.
 type Proxy struct {
 	*Relay
 	listener net.Listener
@@ -15,7 +15,13 @@ type Proxy struct {
 // NewProxy starts a proxy to target that stops when the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", anyLoopbackPort)
+	return NewProxyAt(t, anyLoopbackPort, target)
+}
+
+// NewProxyAt is NewProxy on an address of the caller's choice.
+func NewProxyAt(t testing.TB, listen, target string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", listen)
 	if err != nil {
 		t.Fatalf("start a proxy: %v", err)
 	}

@@ -37,12 +37,18 @@ func Each(t *testing.T, test func(t *testing.T, addr string)) {
 
 // Missing ends a test that needs a program which is not installed. It skips
 // the test, or fails it if GREGOR_TEST_REQUIRE_ALL is 1.
-// "make test" lists what was skipped, from the file named by GREGOR_TEST_LEFT_OUT.
 func Missing(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("GREGOR_TEST_REQUIRE_ALL") == "1" {
 		t.Fatalf("%s is not installed, and GREGOR_TEST_REQUIRE_ALL=1 requires it", what)
 	}
+	LeaveOut(t, what)
+}
+
+// LeaveOut skips a test that needs what not every machine can be given.
+// "make test" lists what was skipped, from the file named by GREGOR_TEST_LEFT_OUT.
+func LeaveOut(t testing.TB, what string) {
+	t.Helper()
 	if list := os.Getenv("GREGOR_TEST_LEFT_OUT"); list != "" {
 		if f, err := os.OpenFile(list, os.O_WRONLY|os.O_APPEND, 0); err == nil {
 			_, _ = f.WriteString(what + "\n")
