@@ -1,4 +1,4 @@
 #!/bin/sh
-# Creates, lists, describes and alters topics.
+# Creates, lists, describes, alters and deletes topics.
 self=$(command -p readlink -f -- "$0") || exit
 exec "${self%/*}/gregor" topics "$@"

@@ -25,6 +25,7 @@ var remedies = map[*kerr.Error]string{
 	kerr.MessageTooLarge:              "raise the topic's max.message.bytes",
 	kerr.RecordListTooLarge:           "raise the topic's segment.bytes",
 	kerr.InvalidRecord:                "a compacted topic needs keys (--property parse.key=true), else see the broker's log",
+	kerr.TopicDeletionDisabled:        "start the brokers with delete.topic.enable=true",
 	kerr.TopicAuthorizationFailed:     "ask for an ACL on the topic",
 	kerr.ClusterAuthorizationFailed:   "ask for an ACL on the cluster",
 }

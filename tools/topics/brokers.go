@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -49,6 +50,11 @@ func (c brokerCluster) describe(ctx context.Context, names []string) ([]descript
 		for _, config := range configs[d.name] {
 			if config.Source == kmsg.ConfigSourceDynamicTopicConfig && config.Value != nil {
 				d.overrides[config.Name] = *config.Value
+			}
+			if config.Name == "min.insync.replicas" && config.Value != nil {
+				if d.minISR, err = strconv.Atoi(*config.Value); err != nil {
+					return nil, fmt.Errorf("min.insync.replicas of topic %q: %w", d.name, err)
+				}
 			}
 		}
 		for _, p := range topic.Partitions {
@@ -98,3 +104,20 @@ func (c brokerCluster) addPartitions(ctx context.Context, name string, total int
 	}
 	return client.Refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
 }
+
+func (c brokerCluster) delete(ctx context.Context, name string) (string, error) {
+	request := kmsg.NewPtrDeleteTopicsRequest()
+	request.TopicNames = []string{name} // up to version 5
+	request.Topics = []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return "", err
+	}
+	if len(response.Topics) == 0 {
+		return "", errEmptyAnswer
+	}
+	return fmt.Sprintf("Deleted topic %s.", name), client.Refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
+}
+
+// markedForDeletion finds none, as no request shows the marks.
+func (brokerCluster) markedForDeletion(context.Context) ([]string, error) { return nil, nil }

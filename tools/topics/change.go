@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"gregor/controller/admin"
 	"gregor/tools/cli"
+	"gregor/tools/client"
 )
 
 var errNoTopic = errors.New("no topic is named; give --topic")
@@ -104,6 +106,30 @@ func (o *options) alterTopic(ctx context.Context, cluster cluster, topic descrip
 		fmt.Fprintln(o.cmd.OutOrStdout(), "Adding partitions succeeded!")
 	}
 	return nil
+}
+
+func (o *options) delete() (work, error) {
+	if !o.given("topic") {
+		return nil, errNoTopic
+	}
+	return o.onMatching(true, func(ctx context.Context, cluster cluster, names []string) error {
+		// Whoever names "a.b" does not mean to lose "a-b" too.
+		if slices.Contains(names, o.topic) {
+			names = []string{o.topic}
+		}
+		if i := slices.IndexFunc(names, admin.IsInternal); i >= 0 {
+			return fmt.Errorf("topic %q is internal and cannot be deleted, so none was; add --exclude-internal to delete the others", names[i])
+		}
+		for _, name := range names {
+			switch outcome, err := cluster.delete(ctx, name); {
+			case err == nil:
+				fmt.Fprintln(o.cmd.OutOrStdout(), outcome) // as in alterTopic, unread output stops nothing
+			case !o.ifExists || !errors.Is(err, kerr.UnknownTopicOrPartition):
+				return fmt.Errorf("cannot delete topic %q: %w", name, client.Explain(err))
+			}
+		}
+		return nil
+	})
 }
 
 func (o *options) assignmentAndConfig() (assignment [][]int32, config map[string]string, err error) {

@@ -5,6 +5,8 @@ package topics
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +24,10 @@ type cluster interface {
 	create(ctx context.Context, topic admin.NewTopic) error
 	// addPartitions takes the replicas of the new partitions only, or none.
 	addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error
+	// delete returns what to tell the user.
+	delete(ctx context.Context, name string) (string, error)
+	// markedForDeletion returns the topics that are to go but still can be seen.
+	markedForDeletion(ctx context.Context) ([]string, error)
 	close()
 }
 
@@ -29,6 +35,7 @@ type description struct {
 	name       string
 	id         zkclient.UUID
 	overrides  map[string]string
+	minISR     int // known only to brokers
 	partitions []partition
 }
 
@@ -52,8 +59,7 @@ type options struct {
 	config            []string
 	deleteConfig      []string
 
-	ifExists, ifNotExists, excludeInternal      bool
-	withOverrides, underReplicated, unavailable bool
+	ifExists, ifNotExists, excludeInternal, withOverrides bool
 }
 
 // An action checks its flags before anything is dialled, and returns the work to do.
@@ -66,12 +72,14 @@ type action struct {
 type work func(context.Context, cluster) error
 
 var (
-	shapeFlags  = []string{"partitions", "replication-factor", "replica-assignment", "config", "delete-config", "if-not-exists"}
-	filterFlags = []string{"topics-with-overrides", "under-replicated-partitions", "unavailable-partitions"}
+	shapeFlags   = []string{"partitions", "replication-factor", "replica-assignment", "config", "delete-config", "if-not-exists"}
+	troubleFlags = slices.Sorted(maps.Keys(troubles))
+	filterFlags  = append([]string{"topics-with-overrides"}, troubleFlags...)
 
 	actions = map[string]action{
 		"create":   {"create a topic", (*options).create, append([]string{"delete-config", "if-exists"}, filterFlags...)},
-		"list":     {"list topics", (*options).list, append(shapeFlags, filterFlags...)},
+		"list":     {"list topics", (*options).list, slices.Concat(shapeFlags, filterFlags)},
+		"delete":   {"delete topics and their records", (*options).delete, slices.Concat(shapeFlags, filterFlags)},
 		"describe": {"show topics' overrides and partitions", (*options).describe, shapeFlags},
 		"alter":    {"add partitions or change overrides", (*options).alter, append([]string{"replication-factor", "if-not-exists"}, filterFlags...)},
 	}
@@ -81,8 +89,8 @@ var (
 func Command() *cobra.Command {
 	o := &options{partitions: unset, replicationFactor: unset}
 	o.cmd = &cobra.Command{
-		Use:   "topics (--bootstrap-server HOST:PORT | --zookeeper HOST:PORT) (--create | --list | --describe | --alter)",
-		Short: "Create, list, describe and alter topics",
+		Use:   "topics (--bootstrap-server HOST:PORT | --zookeeper HOST:PORT) (--create | --list | --describe | --alter | --delete)",
+		Short: "Create, list, describe, alter and delete topics",
 		Args:  cli.MaxArgs(0),
 		RunE:  func(*cobra.Command, []string) error { return o.run() },
 	}
@@ -102,15 +110,15 @@ func Command() *cobra.Command {
 	flags.BoolVar(&o.ifNotExists, "if-not-exists", false, "succeed if the topic is there already")
 	flags.BoolVar(&o.excludeInternal, "exclude-internal", false, "leave out the cluster's own topics")
 	flags.BoolVar(&o.withOverrides, "topics-with-overrides", false, "describe only topics with overrides, without their partitions")
-	flags.BoolVar(&o.underReplicated, "under-replicated-partitions", false, "describe only partitions with a replica out of sync")
-	flags.BoolVar(&o.unavailable, "unavailable-partitions", false, "describe only partitions without a leader")
+	for name, trouble := range troubles {
+		flags.Bool(name, false, "describe only partitions "+trouble.usage)
+	}
 	flags.Bool("force", false, "accepted, but has no effect")
-	cli.Refuse(o.cmd, "delete", "topics cannot be deleted; a short retention.ms empties one")
 	return o.cmd
 }
 
 func (o *options) run() error {
-	name, err := cli.OneOf(o.cmd, "create", "list", "describe", "alter")
+	name, err := cli.OneOf(o.cmd, "create", "list", "describe", "alter", "delete")
 	if err != nil {
 		return err
 	}

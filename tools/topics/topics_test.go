@@ -41,7 +41,11 @@ func (k tool) comesToPrint(args, want string) {
 }
 
 func start(t *testing.T) (byBroker, byZooKeeper tool) {
-	cluster := brokertest.Start(t, brokertest.Options{Settings: map[string]string{"num.partitions": "2", "log.segment.bytes": "5000000"}})
+	settings := map[string]string{"num.partitions": "2", "log.segment.bytes": "5000000", "delete.topic.enable": "true"}
+	return toolsFor(t, brokertest.Start(t, brokertest.Options{Settings: settings}))
+}
+
+func toolsFor(t *testing.T, cluster *brokertest.Cluster) (byBroker, byZooKeeper tool) {
 	return tool{t, "--bootstrap-server " + cluster.Addrs()[0]}, tool{t, "--zookeeper " + cluster.ZooKeeper()}
 }
 
@@ -131,12 +135,15 @@ func TestMistakesAreCaughtBeforeDialling(t *testing.T) {
 		"B --create":                      "give --topic",
 		"Z --create --topic t":            "give --partitions",
 		"B --create --topic t --config k": "key=value",
-		"B --create --topic t --replica-assignment x":               "not a broker id",
-		"B --alter --topic t":                                       "nothing to alter",
-		"B --alter --partitions 2":                                  "give --topic",
-		"B --alter --topic t --config k=v":                          "--zookeeper",
-		"Z --alter --topic t --delete-config k=v":                   "not one key",
-		"B --delete --topic t":                                      "not supported",
+		"B --create --topic t --replica-assignment x": "not a broker id",
+		"B --alter --topic t":                         "nothing to alter",
+		"B --alter --partitions 2":                    "give --topic",
+		"B --alter --topic t --config k=v":            "--zookeeper",
+		"Z --alter --topic t --delete-config k=v":     "not one key",
+		"B --delete":                                                "give --topic",
+		"B --delete --topic t --partitions 1":                       "cannot be used",
+		"B --list --at-min-isr-partitions":                          "cannot be used",
+		"Z --describe --under-min-isr-partitions":                   "give --bootstrap-server",
 		"B --list --command-config /no/such/file":                   "no file",
 		"B --alter --topic t --partitions 3 --replica-assignment 0": "list all 3",
 	} {

@@ -70,10 +70,25 @@ func whole[K comparable, V any](batch zkclient.Batch[K, V], err error) (map[K]V,
 
 func (c zooKeeperCluster) create(ctx context.Context, topic admin.NewTopic) error {
 	_, err := admin.CreateTopic(ctx, c.session, topic, false)
-	return client.Refusal(int16(protocol.CodeOf(err)), protocol.MessageOf(err))
+	return asRefusal(err)
 }
 
 func (c zooKeeperCluster) addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error {
 	_, err := admin.AddPartitions(ctx, c.session, name, total, assignment, false)
 	return err
+}
+
+// delete cannot tell whether the controller will act, as its settings are not in ZooKeeper.
+func (c zooKeeperCluster) delete(ctx context.Context, name string) (string, error) {
+	const outcome = "Topic %s is marked for deletion.\nIt keeps its records, and the mark, while the brokers lack delete.topic.enable=true."
+	return fmt.Sprintf(outcome, name), asRefusal(admin.MarkForDeletion(ctx, c.session, name))
+}
+
+func (c zooKeeperCluster) markedForDeletion(ctx context.Context) ([]string, error) {
+	return c.session.DeletionMarks(ctx)
+}
+
+// asRefusal turns an error of package admin into what a broker would have answered.
+func asRefusal(err error) error {
+	return client.Refusal(int16(protocol.CodeOf(err)), protocol.MessageOf(err))
 }
