@@ -93,7 +93,7 @@ func (p *printer) print(ctx context.Context) error {
 		if err := p.write(ctx, fetches); err != nil {
 			return err
 		}
-		if ctx.Err() != nil || p.printed.Load() == p.limit {
+		if interrupted := ctx.Err() != nil; interrupted || p.printed.Load() == p.limit {
 			break
 		}
 		if err := p.check(fetches); err != nil {
