@@ -2,16 +2,21 @@
 
 TESTFLAGS ?=
 BENCHFLAGS ?=
+CLUSTERFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run test lint bench clean
+.PHONY: build run cluster test lint bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
 
 run: build
 	exec bin/kafka-server-start.sh conf/server.properties
+
+# ZooKeeper and three brokers on loopback, until Ctrl-C.
+cluster: build
+	exec bin/gregor cluster $(CLUSTERFLAGS)
 
 # Tests that need Apache ZooKeeper or kcat run where those are installed, and are listed where not.
 test:

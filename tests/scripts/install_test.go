@@ -245,9 +245,19 @@ type broker struct {
 }
 
 func (in *installation) newBroker() broker {
-	first := clitest.Listen(in.t)
-	defer first.Close()
-	return broker{in, first.Addr().String(), clitest.FreeAddr(in.t)}
+	addrs := freeAddrs(in.t, 2)
+	return broker{in, addrs[0], addrs[1]}
+}
+
+// freeAddrs holds each address until it has them all, so that they differ.
+func freeAddrs(t *testing.T, count int) []string {
+	addrs := make([]string, count)
+	for i := range addrs {
+		listener := clitest.Listen(t)
+		defer listener.Close()
+		addrs[i] = listener.Addr().String()
+	}
+	return addrs
 }
 
 func (b broker) script(args ...string) *job {

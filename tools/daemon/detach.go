@@ -39,8 +39,7 @@ func Detach(ctx context.Context, home, logPath string, args []string) error {
 	}
 	defer reports.Close()
 
-	child := exec.CommandContext(ctx, binary, args...)
-	child.Cancel = func() error { return child.Process.Signal(syscall.SIGTERM) }
+	child := exec.Command(binary, args...)
 	child.Dir = "/" // so that it keeps no file system from being unmounted
 	child.Env = append(os.Environ(), childVariable+"=1", "GREGOR_HOME="+home)
 	child.Stdout, child.Stderr = log, log
@@ -53,8 +52,11 @@ func Detach(ctx context.Context, home, logPath string, args []string) error {
 		return fmt.Errorf("cannot start %q: %w", binary, err)
 	}
 
+	spare := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) })
+	defer spare()
 	report, _ := io.ReadAll(reports) // a failed read is no report
-	if string(report) == startedReport && ctx.Err() == nil {
+	if string(report) == startedReport && spare() {
+		go func() { _ = child.Wait() }() // leaves no zombie, should this process outlive it
 		return nil
 	}
 	_ = child.Wait() // its state is read below

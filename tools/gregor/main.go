@@ -17,6 +17,7 @@ func main() {
 		server.StopCommand(),
 		server.ZooKeeperStartCommand(),
 		server.ZooKeeperStopCommand(),
+		server.ClusterCommand(),
 		topics.Command(),
 		producer.Command(),
 		consumer.Command(),

@@ -1,5 +1,5 @@
-// Package server holds the commands that start and stop a broker and the
-// single-node ZooKeeper server.
+// Package server holds the commands that start and stop a broker, the
+// single-node ZooKeeper server, and a local cluster of both.
 package server
 
 import (
@@ -28,34 +28,32 @@ type service interface {
 type kind struct {
 	name    string // in pid files
 	title   string // in messages
+	prefix  string // of its commands' names
 	example string // of a settings file
 	start   func(context.Context, conf.Sources, logrus.FieldLogger) (service, error)
 }
 
 var (
-	brokerKind    = kind{"broker", "broker", "config/server.properties", startBroker}
-	zooKeeperKind = kind{"zookeeper", "ZooKeeper server", "config/zookeeper.properties", startZooKeeper}
+	brokerKind    = kind{"broker", "broker", "server", "config/server.properties", startBroker}
+	zooKeeperKind = kind{"zookeeper", "ZooKeeper server", "zookeeper-server", "config/zookeeper.properties", startZooKeeper}
 )
 
 // StartCommand returns the server-start command.
 func StartCommand() *cobra.Command {
-	s := newStarter(brokerKind, "server-start [-daemon] FILE [--override KEY=VALUE]...")
+	s := newStarter(brokerKind)
+	s.cmd.Use += " [--override KEY=VALUE]..."
 	s.cmd.Flags().StringArrayVar(&s.overrides, "override", nil, "a setting as `key=value`; repeatable, and beats KAFKA_* variables and the file")
 	return s.cmd
 }
 
 // StopCommand returns the server-stop command.
-func StopCommand() *cobra.Command { return stopCommand(brokerKind, "server-stop [FILE]") }
+func StopCommand() *cobra.Command { return stopCommand(brokerKind) }
 
 // ZooKeeperStartCommand returns the zookeeper-server-start command.
-func ZooKeeperStartCommand() *cobra.Command {
-	return newStarter(zooKeeperKind, "zookeeper-server-start [-daemon] FILE").cmd
-}
+func ZooKeeperStartCommand() *cobra.Command { return newStarter(zooKeeperKind).cmd }
 
 // ZooKeeperStopCommand returns the zookeeper-server-stop command.
-func ZooKeeperStopCommand() *cobra.Command {
-	return stopCommand(zooKeeperKind, "zookeeper-server-stop [FILE]")
-}
+func ZooKeeperStopCommand() *cobra.Command { return stopCommand(zooKeeperKind) }
 
 func startBroker(ctx context.Context, sources conf.Sources, log logrus.FieldLogger) (service, error) {
 	sources.Environ = os.Environ()

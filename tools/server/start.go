@@ -27,10 +27,10 @@ type starter struct {
 	overrides []string
 }
 
-func newStarter(k kind, use string) *starter {
+func newStarter(k kind) *starter {
 	s := &starter{kind: k}
 	s.cmd = &cobra.Command{
-		Use:   use,
+		Use:   k.prefix + "-start [-daemon] FILE",
 		Short: "Start a " + k.title,
 		Args:  cli.MaxArgs(1),
 		RunE:  func(_ *cobra.Command, args []string) error { return s.run(args) },
@@ -55,7 +55,8 @@ func (s *starter) run(args []string) error {
 		return err
 	}
 	if s.detach {
-		return s.startDaemon(home, file)
+		logDir := cmp.Or(os.Getenv("LOG_DIR"), filepath.Join(home, "logs"))
+		return s.startDaemon(s.cmd.Context(), home, logDir, file, s.overrides)
 	}
 
 	sources := conf.Sources{File: file, Overrides: s.overrides, Home: home}
@@ -73,14 +74,13 @@ func (s *starter) run(args []string) error {
 	return nil
 }
 
-func (s *starter) startDaemon(home, file string) error {
-	args := []string{s.cmd.Name(), file}
-	for _, override := range s.overrides {
+func (k kind) startDaemon(ctx context.Context, home, logDir, file string, overrides []string) error {
+	args := []string{k.prefix + "-start", file}
+	for _, override := range overrides {
 		args = append(args, "--override="+override)
 	}
-	logDir := cmp.Or(os.Getenv("LOG_DIR"), filepath.Join(home, "logs"))
 	logName := strings.TrimSuffix(filepath.Base(file), ".properties") + ".log"
-	return daemon.Detach(s.cmd.Context(), home, filepath.Join(logDir, logName), args)
+	return daemon.Detach(ctx, home, filepath.Join(logDir, logName), args)
 }
 
 // serve runs the server until a signal or its own failure stops it.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,10 +13,12 @@ import (
 	"gregor/tools/daemon"
 )
 
-func stopCommand(k kind, use string) *cobra.Command {
-	timeoutMs := int32(300_000)
+const defaultStopTimeout = 5 * time.Minute
+
+func stopCommand(k kind) *cobra.Command {
+	timeoutMs := int32(defaultStopTimeout.Milliseconds())
 	cmd := &cobra.Command{
-		Use:   use,
+		Use:   k.prefix + "-stop [FILE]",
 		Short: fmt.Sprintf("Stop every %s of this installation, or those started with FILE", k.title),
 		Args:  cli.MaxArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -43,7 +46,11 @@ func stop(cmd *cobra.Command, k kind, args []string, timeout time.Duration) erro
 			return err
 		}
 	}
+	return terminate(cmd.Context(), k, servers, timeout)
+}
 
+// terminate tells the servers to stop, all at once, and waits for their exit.
+func terminate(ctx context.Context, k kind, servers []*daemon.Process, timeout time.Duration) error {
 	var failures []error
 	var stopping []*daemon.Process
 	for _, server := range servers {
@@ -55,7 +62,7 @@ func stop(cmd *cobra.Command, k kind, args []string, timeout time.Duration) erro
 	}
 	deadline := time.Now().Add(timeout)
 	for _, server := range stopping {
-		if !server.Wait(cmd.Context(), time.Until(deadline)) {
+		if !server.Wait(ctx, time.Until(deadline)) {
 			failures = append(failures, fmt.Errorf("the %s with pid %d has been told to stop but is still running; see its log, and wait or kill -9 it", k.title, server.Pid))
 		}
 	}
@@ -69,9 +76,7 @@ func startedWith(k kind, servers []*daemon.Process, name string) ([]*daemon.Proc
 		paths = []string{path}
 	}
 	for _, path := range paths {
-		path = resolve(path)
-		matching := slices.DeleteFunc(slices.Clone(servers), func(server *daemon.Process) bool { return server.Settings != path })
-		if len(matching) > 0 {
+		if matching := serving(servers, path); len(matching) > 0 {
 			return matching, nil
 		}
 	}
@@ -80,4 +85,9 @@ func startedWith(k kind, servers []*daemon.Process, name string) ([]*daemon.Proc
 		running = append(running, server.Settings)
 	}
 	return nil, fmt.Errorf("no %s to stop: none was started with %q; give one of %q, or no file to stop them all", k.title, name, running)
+}
+
+func serving(servers []*daemon.Process, path string) []*daemon.Process {
+	path = resolve(path)
+	return slices.DeleteFunc(slices.Clone(servers), func(server *daemon.Process) bool { return server.Settings != path })
 }
