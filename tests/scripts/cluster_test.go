@@ -12,6 +12,14 @@ import (
 
 const clusterIsUp = "Ctrl-C stops it"
 
+func freeAddrs(t *testing.T, count int) []string {
+	addrs := make([]string, count)
+	for i := range addrs {
+		addrs[i] = clitest.FreeAddr(t)
+	}
+	return addrs
+}
+
 // clusterFlags puts ZooKeeper on the first address and a broker on each of the others.
 func clusterFlags(addrs []string) []string {
 	ports := make([]string, len(addrs))

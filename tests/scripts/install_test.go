@@ -245,19 +245,7 @@ type broker struct {
 }
 
 func (in *installation) newBroker() broker {
-	addrs := freeAddrs(in.t, 2)
-	return broker{in, addrs[0], addrs[1]}
-}
-
-// freeAddrs holds each address until it has them all, so that they differ.
-func freeAddrs(t *testing.T, count int) []string {
-	addrs := make([]string, count)
-	for i := range addrs {
-		listener := clitest.Listen(t)
-		defer listener.Close()
-		addrs[i] = listener.Addr().String()
-	}
-	return addrs
+	return broker{in, clitest.FreeAddr(in.t), clitest.FreeAddr(in.t)}
 }
 
 func (b broker) script(args ...string) *job {

@@ -93,7 +93,7 @@ func (p *printer) print(ctx context.Context) error {
 		if err := p.write(ctx, fetches); err != nil {
 			return err
 		}
-		if interrupted := ctx.Err() != nil; interrupted || p.printed.Load() == p.limit {
+		if p.finished(ctx) {
 			break
 		}
 		if err := p.check(fetches); err != nil {
@@ -106,6 +106,10 @@ func (p *printer) print(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *printer) finished(ctx context.Context) bool {
+	return ctx.Err() != nil || p.printed.Load() == p.limit
 }
 
 func (p *printer) write(ctx context.Context, fetches kgo.Fetches) error {
