@@ -1,12 +1,14 @@
 package controller
 
 import (
-	"iter"
+	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -21,67 +23,80 @@ type requestHeader struct {
 	brokerEpoch     int64
 }
 
-// backlog is what one broker has yet to be told, and renders it as requests.
+// backlog is what one broker has yet to be told, and renders it as requests. It
+// keeps the newest word on each partition.
 type backlog struct {
-	replicas latest
-	metadata latest
+	stops    map[partitionID]stop
+	replicas map[partitionID]partitionInfo
+	metadata map[partitionID]partitionInfo
 	live     []zkclient.Broker
 }
 
-func newBacklog() *backlog { return &backlog{replicas: latest{}, metadata: latest{}} }
+func newBacklog() *backlog {
+	return &backlog{stops: map[partitionID]stop{}, replicas: map[partitionID]partitionInfo{}, metadata: map[partitionID]partitionInfo{}}
+}
 
+// add relies on stops being delivered first: one that is followed by a role stays,
+// and one that follows a role replaces it.
 func (b *backlog) add(update send) {
-	b.replicas.add(update.replicas)
-	b.metadata.add(update.metadata)
+	for _, s := range update.stops {
+		s.deleteLog = s.deleteLog || b.stops[s.partitionID].deleteLog
+		b.stops[s.partitionID] = s
+		delete(b.replicas, s.partitionID)
+	}
+	for _, info := range update.replicas {
+		info.isNew = info.isNew || b.replicas[info.partitionID].isNew
+		b.replicas[info.partitionID] = info
+	}
+	for _, info := range update.metadata {
+		b.metadata[info.partitionID] = info
+	}
 	b.live = update.live
 }
 
-// latest holds the newest word on each partition, by topic.
-type latest map[string]topicNews
-
-type topicNews struct {
-	id         zkclient.UUID
-	partitions map[int32]partitionInfo
+// byTopic returns each topic's entries, of which there is at least one, in order.
+func byTopic[T any](entries map[partitionID]T) (topics [][]T) {
+	ids := slices.SortedFunc(maps.Keys(entries), func(a, b partitionID) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), bytes.Compare(a.topicID[:], b.topicID[:]), cmp.Compare(a.Partition, b.Partition))
+	})
+	for i, id := range ids {
+		if i == 0 || id.Topic != ids[i-1].Topic || id.topicID != ids[i-1].topicID {
+			topics = append(topics, nil)
+		}
+		topics[len(topics)-1] = append(topics[len(topics)-1], entries[id])
+	}
+	return topics
 }
 
-func (l latest) add(infos []partitionInfo) {
-	for _, info := range infos {
-		news, found := l[info.Topic]
-		if !found || news.id != info.topicID {
-			news = topicNews{id: info.topicID, partitions: map[int32]partitionInfo{}}
-			l[info.Topic] = news
+func (b *backlog) stopReplica(header requestHeader) *kmsg.StopReplicaRequest {
+	request := kmsg.NewPtrStopReplicaRequest()
+	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = header.controllerID, header.controllerEpoch, header.brokerEpoch
+	for _, stops := range byTopic(b.stops) {
+		topic := kmsg.StopReplicaRequestTopic{Topic: stops[0].Topic}
+		protocol.SetStoppedTopicID(&topic, stops[0].topicID)
+		for _, s := range stops {
+			topic.PartitionStates = append(topic.PartitionStates,
+				kmsg.StopReplicaRequestTopicPartitionState{Partition: s.Partition, LeaderEpoch: s.leaderEpoch, Delete: s.deleteLog})
 		}
-		info.isNew = info.isNew || news.partitions[info.Partition].isNew
-		news.partitions[info.Partition] = info
+		request.Topics = append(request.Topics, topic)
 	}
-}
-
-// inOrder yields each topic's partitions, of which there is at least one.
-func (l latest) inOrder() iter.Seq[[]partitionInfo] {
-	return func(yield func([]partitionInfo) bool) {
-		for _, name := range slices.Sorted(maps.Keys(l)) {
-			infos := slices.SortedFunc(maps.Values(l[name].partitions), func(a, b partitionInfo) int {
-				return compareNames(a.TopicPartition, b.TopicPartition)
-			})
-			if !yield(infos) {
-				return
-			}
-		}
-	}
+	return request
 }
 
 func (b *backlog) leaderAndISR(header requestHeader, listener string) *kmsg.LeaderAndISRRequest {
 	request := kmsg.NewPtrLeaderAndISRRequest()
 	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = header.controllerID, header.controllerEpoch, header.brokerEpoch
 	leaders := map[int32]bool{}
-	for infos := range b.replicas.inOrder() {
+	for _, infos := range byTopic(b.replicas) {
 		topic := kmsg.LeaderAndISRRequestTopicState{Topic: infos[0].Topic, TopicID: infos[0].topicID}
 		for _, info := range infos {
 			leaders[info.Leader] = true
-			topic.PartitionStates = append(topic.PartitionStates, kmsg.LeaderAndISRRequestTopicPartition{
+			state := kmsg.LeaderAndISRRequestTopicPartition{
 				Partition: info.Partition, ControllerEpoch: info.ControllerEpoch, Leader: info.Leader, LeaderEpoch: info.LeaderEpoch,
-				ISR: info.ISR, ZKVersion: info.Version, Replicas: info.replicas, IsNew: info.isNew,
-			})
+				ISR: info.ISR, ZKVersion: info.Version, Replicas: info.Replicas, AddingReplicas: info.Adding, RemovingReplicas: info.Removing, IsNew: info.isNew,
+			}
+			protocol.SetEligible(&state, info.Eligible)
+			topic.PartitionStates = append(topic.PartitionStates, state)
 		}
 		request.TopicStates = append(request.TopicStates, topic)
 	}
@@ -97,12 +112,17 @@ func (b *backlog) leaderAndISR(header requestHeader, listener string) *kmsg.Lead
 func (b *backlog) updateMetadata(header requestHeader) *kmsg.UpdateMetadataRequest {
 	request := kmsg.NewPtrUpdateMetadataRequest()
 	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = header.controllerID, header.controllerEpoch, header.brokerEpoch
-	for infos := range b.metadata.inOrder() {
+	// A deleted topic comes before another of its name.
+	topics := byTopic(b.metadata)
+	slices.SortStableFunc(topics, func(a, b []partitionInfo) int {
+		return cmp.Compare(min(a[0].Leader, zkclient.NoLeader), min(b[0].Leader, zkclient.NoLeader))
+	})
+	for _, infos := range topics {
 		topic := kmsg.UpdateMetadataRequestTopicState{Topic: infos[0].Topic, TopicID: infos[0].topicID}
 		for _, info := range infos {
 			topic.PartitionStates = append(topic.PartitionStates, kmsg.UpdateMetadataRequestTopicPartition{
 				Partition: info.Partition, ControllerEpoch: info.ControllerEpoch, Leader: info.Leader, LeaderEpoch: info.LeaderEpoch,
-				ISR: info.ISR, ZKVersion: info.Version, Replicas: info.replicas, OfflineReplicas: info.offline,
+				ISR: info.ISR, ZKVersion: info.Version, Replicas: info.Replicas, OfflineReplicas: info.offline,
 			})
 		}
 		request.TopicStates = append(request.TopicStates, topic)

@@ -10,10 +10,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"gregor/conf"
 	"gregor/zkclient"
 )
 
@@ -28,19 +30,32 @@ const (
 
 	// noticeLifetime is the least time for which a config change notice is kept.
 	noticeLifetime = 15 * time.Minute
+
+	// rebalanceDelay lets a broker that has returned catch up on all of its
+	// partitions, so that it gets its leaders back in one election.
+	rebalanceDelay = 5 * time.Second
 )
 
 // Config is what a controller needs from its broker. All of it is required.
 type Config struct {
-	BrokerID int32
+	// Settings must have the broker's id filled in.
+	Settings *conf.Broker
 	// Dial connects to a broker's inter-broker listener, and authenticates.
-	Dial func(ctx context.Context, to zkclient.Broker) (net.Conn, error)
-	// Listener names the inter-broker listener.
-	Listener string
-	// UncleanElection reports whether a topic with these overrides lets a replica
-	// outside the ISR lead.
-	UncleanElection func(topicOverrides map[string]string) bool
-	Logger          logrus.FieldLogger
+	Dial   func(ctx context.Context, to zkclient.Broker) (net.Conn, error)
+	Logger logrus.FieldLogger
+}
+
+// Controller is one broker's candidacy, from session to session. It is safe for concurrent use.
+type Controller struct {
+	cfg                            Config
+	noticeLifetime, rebalanceDelay time.Duration
+
+	serving atomic.Pointer[runner] // nil between terms
+}
+
+// New returns a Controller that refuses every request until Run has won an election.
+func New(cfg Config) *Controller {
+	return &Controller{cfg: cfg, noticeLifetime: noticeLifetime, rebalanceDelay: rebalanceDelay}
 }
 
 // Run stands for election and serves while elected, again and again. Register the
@@ -48,18 +63,18 @@ type Config struct {
 //
 // It returns nil when ctx ends, the session's error when that ends, and otherwise
 // only if no election can be held. It leaves no goroutine, and gives up the seat.
-func Run(ctx context.Context, session *zkclient.Session, cfg Config) error {
-	return run(ctx, session, cfg, noticeLifetime)
-}
-
-func run(ctx context.Context, session *zkclient.Session, cfg Config, noticeLifetime time.Duration) error {
+func (c *Controller) Run(ctx context.Context, session *zkclient.Session) error {
+	cfg := c.cfg
 	defer resign(ctx, session, cfg.Logger)
 	for {
-		term, err := session.Elect(ctx, cfg.BrokerID)
+		term, err := session.Elect(ctx, cfg.Settings.ID)
 		if err == nil {
 			log := cfg.Logger.WithField("controller_epoch", term.Epoch)
 			log.Info("Elected controller")
-			err = newRunner(session, term, cfg, log).serve(ctx, noticeLifetime)
+			r := newRunner(c, session, term, log)
+			c.serving.Store(r)
+			err = r.serve(ctx)
+			c.serving.Store(nil)
 		}
 		switch {
 		case ctx.Err() != nil:

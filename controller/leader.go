@@ -6,57 +6,118 @@ import (
 	"gregor/zkclient"
 )
 
-// verdict is the leader and ISR that a partition should have.
+// verdict is the state that a partition should have.
 type verdict struct {
-	leader int32
-	isr    []int32
+	leader        int32
+	isr, eligible []int32
 	// unclean says that the leader may lack committed records.
 	unclean bool
+	// awaits says why there can be no leader, once every replica within reach has reported.
+	awaits string
+	// needsPolicy says that there is no verdict until the topic's policy has been read.
+	needsPolicy bool
 }
 
-// electLeader chooses among the replicas whose brokers are live. It may return an
-// unclean verdict, which the caller is free to replace with leaderless.
-func (p *partition) electLeader(isLive func(int32) bool) verdict {
-	live := filter(p.replicas, isLive)
-	if len(live) == 0 {
+// decide gives a partition its leader and ISR, from among the replicas that it
+// has now and keeps in its next assignment.
+func (m *machine) decide(p *partition, next zkclient.Assignment) verdict {
+	replicas := filter(next.Replicas, in(p.Replicas))
+	if p.state == newPartition {
+		if serving := filter(replicas, func(id int32) bool { return m.canServe(p, id) }); len(serving) > 0 {
+			return verdict{leader: serving[0], isr: serving}
+		}
 		return p.leaderless()
 	}
-	if p.state == newPartition {
-		return verdict{leader: live[0], isr: live}
-	}
 
-	// A member that has restarted may have lost the end of its log, so it keeps its
-	// seat only if every live member has.
-	isr := filter(p.stored.ISR, func(id int32) bool { return slices.Contains(live, id) })
-	if steady := filter(isr, p.isSteady); len(steady) > 0 {
-		isr = steady
+	leader := p.stored.Leader
+	isr := filter(p.stored.ISR, func(id int32) bool { return m.canSucceed(p, id) && slices.Contains(replicas, id) })
+	switch {
+	case len(isr) > 0:
+		if !slices.Contains(isr, leader) || p.wants(PreferredElection) && slices.Contains(isr, replicas[0]) {
+			leader = filter(replicas, in(isr))[0]
+		}
+	case m.isSteady(p, leader):
+		isr = []int32{leader} // it is shutting down, and serves for as long as it can
+	case leader != zkclient.NoLeader:
+		return p.leaderless()
+	default:
+		return m.electByLogs(p, replicas)
 	}
-	if len(isr) == 0 {
-		return verdict{leader: live[0], isr: []int32{live[0]}, unclean: true}
-	}
-	if slices.Contains(isr, p.stored.Leader) && p.isSteady(p.stored.Leader) {
-		return verdict{leader: p.stored.Leader, isr: isr}
-	}
-	preferred := slices.IndexFunc(live, func(id int32) bool { return slices.Contains(isr, id) })
-	return verdict{leader: live[preferred], isr: isr}
+	return m.withEligible(p, replicas, verdict{leader: leader, isr: isr})
 }
 
-// leaderless keeps the last ISR: each member has every committed record, and
-// whichever returns first may lead.
+func (p *partition) wants(kind Election) bool { return p.election != nil && *p.election == kind }
+
+// leaderless keeps the ISR and the eligible replicas: they are the candidates.
 func (p *partition) leaderless() verdict {
-	return verdict{leader: zkclient.NoLeader, isr: p.stored.ISR}
+	return verdict{leader: zkclient.NoLeader, isr: p.stored.ISR, eligible: p.stored.Eligible}
+}
+
+// withEligible completes a verdict that has a leader.
+//
+// A replica that hears of a leader forgets that its log was in doubt. So only those
+// that will not hear of this one become eligible, and of those that will, only
+// those that have been online all along stay so.
+func (m *machine) withEligible(p *partition, replicas []int32, v verdict) verdict {
+	outside := filter(replicas, notIn(v.isr))
+	v.eligible = filter(p.stored.Eligible, func(id int32) bool {
+		return slices.Contains(outside, id) &&
+			(!m.isReachable(p, id) || p.replicas[id].state == onlineReplica && p.stored.Leader != zkclient.NoLeader)
+	})
+	removed := filter(outside, func(id int32) bool {
+		return slices.Contains(p.stored.ISR, id) && !m.isReachable(p, id) && !slices.Contains(v.eligible, id)
+	})
+	if len(removed) == 0 {
+		return v
+	}
+	switch policy := m.topics[p.Topic].policy; {
+	case policy == nil:
+		v.needsPolicy = true
+	case len(v.isr) < min(policy.minISR, len(replicas)):
+		v.eligible = append(v.eligible, removed...)
+	default:
+		v.eligible = nil
+	}
+	return v
 }
 
 // needsWrite reports whether the state znode must change to carry out a verdict.
-func (p *partition) needsWrite(v verdict) bool {
+func (m *machine) needsWrite(p *partition, v verdict, moves bool) bool {
 	switch {
-	case v.leader != p.stored.Leader || !slices.Equal(v.isr, p.stored.ISR):
+	case v.leader != p.stored.Leader || !slices.Equal(v.isr, p.stored.ISR) || !slices.Equal(v.eligible, p.stored.Eligible):
 		return true
-	case p.stored.Version == zkclient.NoVersion:
-		return p.state != newPartition // someone deleted the znode
-	default:
-		// A leader that has restarted must not write different records at the same
-		// offsets under the same epoch.
-		return v.leader != zkclient.NoLeader && !p.isSteady(v.leader)
+	case p.state == newPartition:
+		return false
+	case p.stored.Version == zkclient.NoVersion || p.contradictsInstructions():
+		return true // someone has tampered with the znode
+	case moves && !p.written:
+		return true // the epoch tells this assignment's requests from the next one's
+	case v.leader == zkclient.NoLeader:
+		return false
 	}
+	return p.needsEpoch || slices.ContainsFunc(p.Replicas, func(id int32) bool {
+		return p.replicas[id].state == offlineReplica && m.isReachable(p, id) // it is coming back
+	})
+}
+
+func (p *partition) contradictsInstructions() bool {
+	told := p.instructed
+	return p.stored.LeaderEpoch < told.LeaderEpoch ||
+		p.stored.LeaderEpoch == told.LeaderEpoch && p.stored.Leader != told.Leader
+}
+
+// stateWrite starts a new leader epoch, as every write of the controller does.
+// Without a leader no member stays steady: each is to report on its log.
+func (m *machine) stateWrite(p *partition, v verdict) zkclient.StateWrite {
+	state := zkclient.PartitionState{
+		Leader: v.leader, LeaderEpoch: max(p.stored.LeaderEpoch, p.instructed.LeaderEpoch) + 1,
+		ISR: v.isr, Eligible: v.eligible, Version: p.stored.Version,
+	}
+	if v.leader != zkclient.NoLeader {
+		state.BrokerEpochs = make(map[int32]int64, len(v.isr))
+		for _, id := range v.isr {
+			state.BrokerEpochs[id] = m.brokers[id].Epoch
+		}
+	}
+	return zkclient.StateWrite{Partition: p.TopicPartition, TopicID: p.topicID, State: state}
 }

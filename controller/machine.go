@@ -16,9 +16,10 @@ import (
 // the round then reads what it lacks, writes what must change, and only when
 // ZooKeeper holds all of that tells the brokers.
 type machine struct {
-	brokers map[int32]zkclient.Broker // the live ones
-	topics  map[string]*topic
-	round   round
+	brokers  map[int32]zkclient.Broker // the live ones
+	stopping map[int32]bool            // those of them in controlled shutdown
+	topics   map[string]*topic
+	round    round
 
 	actions []action // of the current step
 	fault   error
@@ -26,25 +27,33 @@ type machine struct {
 
 // round is the work that one outside event leads to.
 type round struct {
-	touched      map[zkclient.TopicPartition]*partition
-	withoutID    []zkclient.Topic
-	unclean      map[string]bool // the topics' policies, read afresh in each round
-	uncleanTries map[zkclient.TopicPartition]bool
-	joined       map[int32]bool // brokers that have been told nothing yet
-	liveChanged  bool
+	touched     map[zkclient.TopicPartition]*partition
+	withoutID   []zkclient.Topic
+	policyRead  map[string]bool
+	joined      map[int32]bool // brokers that have been told nothing yet
+	liveChanged bool
+
+	stops   map[int32][]stop // by broker
+	removed []partitionInfo  // of topics that are gone
+	struck  zkclient.Targets // nil if /admin/reassign_partitions is to stay as it is
+
+	// outcomes collects the refusals of a request, and conclude makes its response.
+	outcomes Outcomes
+	conclude func() respond
 }
 
 func newRound() round {
 	return round{
-		touched:      map[zkclient.TopicPartition]*partition{},
-		unclean:      map[string]bool{},
-		uncleanTries: map[zkclient.TopicPartition]bool{},
-		joined:       map[int32]bool{},
+		touched:    map[zkclient.TopicPartition]*partition{},
+		policyRead: map[string]bool{},
+		joined:     map[int32]bool{},
+		stops:      map[int32][]stop{},
+		outcomes:   Outcomes{},
 	}
 }
 
 func newMachine() *machine {
-	return &machine{brokers: map[int32]zkclient.Broker{}, topics: map[string]*topic{}, round: newRound()}
+	return &machine{brokers: map[int32]zkclient.Broker{}, stopping: map[int32]bool{}, topics: map[string]*topic{}, round: newRound()}
 }
 
 // step applies an event and returns what to do about it. An error means that the
@@ -81,42 +90,88 @@ func (m *machine) advance() {
 		m.emit(readStates{unread})
 		return
 	}
-	switch writes, undecided := m.decide(touched); {
-	case len(undecided) > 0:
-		m.emit(readPolicies{undecided})
-	case len(writes) > 0:
-		m.emit(writeStates{writes})
+	// States come before assignments, so that a replica is out of the ISR before it
+	// is out of the topic, wherever the next controller has to take over.
+	switch plan := m.plan(touched); {
+	case len(plan.unknownPolicies) > 0:
+		m.emit(readPolicies{slices.Compact(plan.unknownPolicies)})
+	case len(plan.states) > 0:
+		m.emit(writeStates{plan.states})
+	case len(plan.assignments) > 0:
+		m.emit(writeAssignments{plan.assignments})
 	default:
-		m.announce(touched)
-		m.round = newRound()
+		m.finish(touched, plan.waits)
 	}
 }
 
-// decide returns the states to write, and the topics whose policy it must know first.
-func (m *machine) decide(touched []*partition) (writes []zkclient.StateWrite, undecided []string) {
+// plan is what remains to be done for the partitions of a round.
+type plan struct {
+	unknownPolicies []string
+	states          []zkclient.StateWrite
+	assignments     map[string]zkclient.TopicAssignments
+	waits           map[*partition]string
+}
+
+func (m *machine) plan(touched []*partition) plan {
+	plan := plan{assignments: map[string]zkclient.TopicAssignments{}, waits: map[*partition]string{}}
 	for _, p := range touched {
 		if p.stuck {
 			continue
 		}
-		v := p.electLeader(m.isLive)
-		if allowed, known := m.round.unclean[p.Topic]; v.unclean && !allowed {
-			if !known {
-				undecided = append(undecided, p.Topic)
+		next := m.nextAssignment(p)
+		moves := !next.Equal(p.Assignment)
+		switch v := m.decide(p, next); {
+		case v.needsPolicy:
+			plan.unknownPolicies = append(plan.unknownPolicies, p.Topic)
+		case m.needsWrite(p, v, moves):
+			p.unclean = v.unclean
+			plan.states = append(plan.states, m.stateWrite(p, v))
+		case moves:
+			if plan.assignments[p.Topic].Partitions == nil {
+				plan.assignments[p.Topic] = zkclient.TopicAssignments{ID: p.topicID, Partitions: map[int32]zkclient.Assignment{}}
 			}
-			v = p.leaderless()
-		}
-		if p.needsWrite(v) {
-			m.round.uncleanTries[p.TopicPartition] = v.unclean
-			writes = append(writes, zkclient.StateWrite{Partition: p.TopicPartition, TopicID: p.topicID, State: zkclient.PartitionState{
-				Leader: v.leader, LeaderEpoch: p.stored.LeaderEpoch + 1, ISR: v.isr, Version: p.stored.Version,
-			}})
+			plan.assignments[p.Topic].Partitions[p.Partition] = next
+		case v.awaits != "":
+			plan.waits[p] = v.awaits
 		}
 	}
-	return writes, slices.Compact(undecided)
+	return plan
+}
+
+// finish ends a round once ZooKeeper holds its outcome.
+func (m *machine) finish(touched []*partition, waits map[*partition]string) {
+	m.announce(touched)
+	for _, p := range touched {
+		if awaits := waits[p]; awaits != "" && awaits != p.awaits {
+			p.awaits = awaits
+			m.emit(warn{partition: p.TopicPartition, message: "No leader: " + awaits + ". An unclean election would end the wait, and may lose records"})
+		}
+		m.strikeIfDone(p)
+	}
+	if m.round.struck != nil {
+		m.emit(strike{m.round.struck})
+	}
+	if slices.ContainsFunc(touched, m.isImbalanced) {
+		m.emit(scheduleRebalance{})
+	}
+	if m.round.conclude != nil {
+		m.emit(m.round.conclude())
+	}
+	for _, p := range touched {
+		p.work = work{}
+	}
+	m.round = newRound()
 }
 
 func (m *machine) isLive(id int32) bool {
 	_, live := m.brokers[id]
+	return live
+}
+
+func (m *machine) liveBrokers() (live []zkclient.Broker) {
+	for _, id := range slices.Sorted(maps.Keys(m.brokers)) {
+		live = append(live, m.brokers[id])
+	}
 	return live
 }
 
@@ -128,10 +183,18 @@ func (m *machine) touch(p *partition) {
 	}
 }
 
-// partitions yields every partition, in no order.
+// partition returns nil if there is none of that name.
+func (m *machine) partition(name zkclient.TopicPartition) *partition {
+	if t := m.topics[name.Topic]; t != nil && name.Partition >= 0 && int(name.Partition) < len(t.partitions) {
+		return t.partitions[name.Partition]
+	}
+	return nil
+}
+
+// partitions yields every partition, in order.
 func (m *machine) partitions(yield func(*partition) bool) {
-	for _, t := range m.topics {
-		for _, p := range t.partitions {
+	for _, name := range slices.Sorted(maps.Keys(m.topics)) {
+		for _, p := range m.topics[name].partitions {
 			if !yield(p) {
 				return
 			}
@@ -147,15 +210,16 @@ func (m *machine) movePartition(p *partition, to partitionState) {
 }
 
 func (m *machine) moveReplica(p *partition, id int32, to replicaState) {
-	if from := p.replicaStates[id]; !replicaTransitions.allow(from, to) {
-		m.fault = errors.Join(m.fault, fmt.Errorf("replica %d of %v cannot go from %s to %s", id, p.TopicPartition, from, to))
+	r := p.replicas[id]
+	if !replicaTransitions.allow(r.state, to) {
+		m.fault = errors.Join(m.fault, fmt.Errorf("replica %d of %v cannot go from %s to %s", id, p.TopicPartition, r.state, to))
 	}
-	p.replicaStates[id] = to
+	r.state = to
 }
 
 // followLeader puts a partition that has a stored state online or offline.
 func (m *machine) followLeader(p *partition) {
-	if p.isSteady(p.stored.Leader) {
+	if m.isSteady(p, p.stored.Leader) {
 		m.movePartition(p, onlinePartition)
 	} else {
 		m.movePartition(p, offlinePartition)

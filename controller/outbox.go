@@ -2,6 +2,8 @@ package controller
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +26,10 @@ const (
 	// quietAttempts may fail before a warning: a broker that is stopping closes its
 	// listener a moment before its registration goes.
 	quietAttempts = 10
+
+	// electionPatience is how long metadata is held back for the elections that a
+	// broker's log reports may bring about.
+	electionPatience = time.Second
 )
 
 // outbox delivers the controller's requests to one life of one broker, in order,
@@ -34,9 +40,12 @@ type outbox struct {
 	cfg    Config
 	header requestHeader
 	log    logrus.FieldLogger
+	inbox  *inbox
 
 	mu      sync.Mutex
 	backlog *backlog // nil when there is nothing to send
+	// flushed is closed once all that has been posted so far is delivered, or dropped.
+	flushed chan struct{}
 	posted  chan struct{}
 
 	conn *protocol.Conn // belongs to the delivering goroutine
@@ -44,15 +53,18 @@ type outbox struct {
 	done chan struct{}
 }
 
-func openOutbox(ctx context.Context, to zkclient.Broker, controllerEpoch int32, cfg Config, log logrus.FieldLogger) *outbox {
+func openOutbox(ctx context.Context, to zkclient.Broker, controllerEpoch int32, cfg Config, inbox *inbox, log logrus.FieldLogger) *outbox {
 	o := &outbox{
 		to:     to,
 		cfg:    cfg,
-		header: requestHeader{controllerID: cfg.BrokerID, controllerEpoch: controllerEpoch, brokerEpoch: to.Epoch},
+		header: requestHeader{controllerID: cfg.Settings.ID, controllerEpoch: controllerEpoch, brokerEpoch: to.Epoch},
 		log:    log.WithField("to_broker", to.ID),
+		inbox:  inbox,
 		posted: make(chan struct{}, 1),
 		done:   make(chan struct{}),
 	}
+	o.flushed = make(chan struct{})
+	close(o.flushed)
 	ctx, o.stop = context.WithCancel(ctx)
 	go o.run(ctx)
 	return o
@@ -62,6 +74,9 @@ func openOutbox(ctx context.Context, to zkclient.Broker, controllerEpoch int32, 
 func (o *outbox) close() {
 	o.stop()
 	<-o.done
+	if next, flushed := o.take(); next != nil {
+		close(flushed)
+	}
 }
 
 // post never blocks.
@@ -69,18 +84,30 @@ func (o *outbox) post(update send) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.backlog == nil {
-		o.backlog = newBacklog()
+		o.backlog, o.flushed = newBacklog(), make(chan struct{})
 		o.posted <- struct{}{}
 	}
 	o.backlog.add(update)
 }
 
-func (o *outbox) take() *backlog {
+// delivered returns a channel that is closed once the broker has all that was posted before.
+func (o *outbox) delivered() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.flushed
+}
+
+// take returns the backlog, if there is one, and the channel to close after it.
+func (o *outbox) take() (*backlog, chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	taken := o.backlog
 	o.backlog = nil
-	return taken
+	select {
+	case <-o.posted:
+	default:
+	}
+	return taken, o.flushed
 }
 
 func (o *outbox) run(ctx context.Context) {
@@ -89,27 +116,66 @@ func (o *outbox) run(ctx context.Context) {
 	for {
 		select {
 		case <-o.posted:
+			o.flush(ctx)
 		case <-ctx.Done():
 			return
 		}
-		// A broker must hold its partitions before clients hear that it does.
-		next := o.take()
-		if len(next.replicas) > 0 {
-			o.deliver(ctx, next.leaderAndISR(o.header, o.cfg.Listener))
-		}
-		o.deliver(ctx, next.updateMetadata(o.header))
 	}
 }
 
-// deliver returns once the broker has accepted the request, or ctx has ended. Even
-// a stale epoch is worth retrying: a broker may not have learnt its own yet, and if
-// ours is stale the outbox is about to be closed.
-func (o *outbox) deliver(ctx context.Context, request kmsg.Request) {
+// flush has the broker hold its partitions before clients hear that it does.
+func (o *outbox) flush(ctx context.Context) {
+	next, flushed := o.take()
+	defer close(flushed)
+	// A broker that has just started is spared showing clients partitions that are
+	// leaderless only until its reports are in.
+	if handled := o.instruct(ctx, next); handled != nil {
+		select {
+		case <-handled:
+		case <-time.After(electionPatience):
+		case <-ctx.Done():
+		}
+		if more, flushed := o.take(); more != nil {
+			defer close(flushed)
+			o.instruct(ctx, more)
+			maps.Copy(next.metadata, more.metadata)
+			next.live = more.live
+		}
+	}
+	o.deliver(ctx, next.updateMetadata(o.header))
+}
+
+// instruct delivers what concerns the broker's own replicas. If the broker reports on
+// any log, it returns a channel that is closed once the machine has acted on that.
+func (o *outbox) instruct(ctx context.Context, next *backlog) (handled <-chan struct{}) {
+	if len(next.stops) > 0 {
+		o.deliver(ctx, next.stopReplica(o.header))
+	}
+	if len(next.replicas) == 0 {
+		return nil
+	}
+	request := next.leaderAndISR(o.header, o.cfg.Settings.InterBrokerListener)
+	response, delivered := o.deliver(ctx, request).(*kmsg.LeaderAndISRResponse)
+	if !delivered {
+		return nil
+	}
+	replies := o.replies(next, request, response)
+	handled = o.inbox.post(replies)
+	if !slices.ContainsFunc(replies, func(r reply) bool { return r.report != nil }) {
+		return nil
+	}
+	return handled
+}
+
+// deliver returns the response once the broker has accepted the request, or nil once
+// ctx has ended. Even a stale epoch is worth retrying: a broker may not have learnt
+// its own yet, and if ours is stale the outbox is about to be closed.
+func (o *outbox) deliver(ctx context.Context, request kmsg.Request) kmsg.Response {
 	pause := minRetryPause
 	for attempt := 1; ctx.Err() == nil; attempt++ {
-		err := o.attempt(ctx, request)
+		response, err := o.attempt(ctx, request)
 		if err == nil {
-			return
+			return response
 		}
 		o.hangUp()
 		if attempt == quietAttempts {
@@ -121,50 +187,67 @@ func (o *outbox) deliver(ctx context.Context, request kmsg.Request) {
 		}
 		pause = min(2*pause, maxRetryPause)
 	}
+	return nil
 }
 
-func (o *outbox) attempt(ctx context.Context, request kmsg.Request) error {
+func (o *outbox) attempt(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	if o.conn == nil {
 		conn, err := o.cfg.Dial(ctx, o.to)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		o.conn = protocol.NewConn(conn, "controller")
 	}
 	response, err := o.conn.Request(ctx, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	code := protocol.None
 	switch response := response.(type) {
+	case *kmsg.StopReplicaResponse:
+		code = protocol.Code(response.ErrorCode)
 	case *kmsg.LeaderAndISRResponse:
 		code = protocol.Code(response.ErrorCode)
-		o.reportRefusedPartitions(response)
 	case *kmsg.UpdateMetadataResponse:
 		code = protocol.Code(response.ErrorCode)
 	}
 	if code != protocol.None {
-		return code
+		return nil, code
 	}
-	return nil
+	return response, nil
 }
 
-// reportRefusedPartitions passes over a stale epoch, which is how Kafka's brokers
-// answer a state that they already have.
-func (o *outbox) reportRefusedPartitions(response *kmsg.LeaderAndISRResponse) {
+// replies logs the errors that the machine has no use for. It passes over a stale
+// epoch, which is how Kafka's brokers answer a state that they already have.
+func (o *outbox) replies(sent *backlog, request *kmsg.LeaderAndISRRequest, response *kmsg.LeaderAndISRResponse) []reply {
+	names := make(map[zkclient.UUID]string, len(request.TopicStates))
+	for _, topic := range request.TopicStates {
+		names[topic.TopicID] = topic.Topic
+	}
+	replies := make([]reply, 0, len(sent.replicas))
 	refused := map[protocol.Code]int{}
 	for _, topic := range response.Topics {
-		for _, partition := range topic.Partitions {
-			if code := protocol.Code(partition.ErrorCode); code != protocol.None && code != protocol.StaleControllerEpoch {
+		for _, answer := range topic.Partitions {
+			id := partitionID{zkclient.TopicPartition{Topic: names[topic.TopicID], Partition: answer.Partition}, topic.TopicID}
+			code := protocol.Code(answer.ErrorCode)
+			if code != protocol.None && code != protocol.StaleControllerEpoch {
 				refused[code]++
+			}
+			if info, asked := sent.replicas[id]; asked && (code == protocol.None || code == protocol.KafkaStorageError) {
+				r := reply{partitionID: id, brokerID: o.to.ID, brokerEpoch: o.to.Epoch, leaderEpoch: info.LeaderEpoch, offline: code != protocol.None}
+				if report, found := protocol.LogReportOf(&answer); found {
+					r.report = &report
+				}
+				replies = append(replies, r)
 			}
 		}
 	}
 	for code, count := range refused {
 		o.log.WithError(code).WithField("partitions", count).Warn("A broker could not take on some partitions; its log says why")
 	}
+	return replies
 }
 
 func (o *outbox) hangUp() {

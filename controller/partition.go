@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -11,26 +12,64 @@ import (
 type topic struct {
 	id         zkclient.UUID
 	createdAt  int64
+	grows      bool
+	policy     *policy // nil until it is needed
 	partitions []*partition
+}
+
+// policy is the part of a topic's config that bears on elections.
+type policy struct {
+	minISR  int
+	unclean bool
 }
 
 // partition is the controller's view of a partition.
 type partition struct {
-	zkclient.TopicPartition
-	topicID  zkclient.UUID
-	replicas []int32 // preferred leader first
+	partitionID
+	zkclient.Assignment
+	replicas map[int32]*replica
 
-	state         partitionState
-	replicaStates map[int32]replicaState
+	state partitionState
 	// stored is the state znode as it was last read or written.
 	stored zkclient.PartitionState
+	// announced is what all brokers were last told, and instructed what its replicas were.
+	announced, instructed partitionInfo
 	// stuck says that the znode cannot be read or written. The partition is left
 	// alone until the brokers or its topic change.
 	stuck bool
+	// needsEpoch says that a replica has gone since the last write. A new leader
+	// epoch voids whatever the leader may be about to propose for it.
+	needsEpoch bool
+	// awaits is what the operator was last told that an election is waiting for.
+	awaits string
+	// listed is the partition's target in /admin/reassign_partitions, if it has one.
+	listed []int32
 
-	// What the current round of work still owes the partition.
-	needsRead     bool
-	needsAnnounce bool // to all of its replicas
+	work
+}
+
+// work is what the current round owes a partition.
+type work struct {
+	needsRead bool
+	election  *Election
+	// requested is to replace the assignment.
+	requested *zkclient.Assignment
+	// written says that the state has been written with the next assignment in view.
+	written bool
+	// pinned says that the assignment cannot be written.
+	pinned bool
+	// unclean says that the write in flight elects a leader that may lack committed records.
+	unclean bool
+}
+
+// replica is the controller's view of one broker's copy of a partition.
+type replica struct {
+	state replicaState
+	// failed says that the broker has answered with a storage error, and probed
+	// that this round is to ask it again all the same.
+	failed, probed bool
+	// report is of this life of the broker, since the partition lost its leader.
+	report *protocol.LogReport
 }
 
 // neverLed is the stored state of a partition that has no state znode yet.
@@ -40,12 +79,46 @@ func compareNames(a, b zkclient.TopicPartition) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }
 
-// isSteady reports whether a broker has held the partition without a break.
-func (p *partition) isSteady(id int32) bool {
-	return p.replicaStates[id] == onlineReplica || p.replicaStates[id] == newReplica
+// isUp reports whether a broker is live and has a replica that has not failed.
+func (m *machine) isUp(p *partition, id int32) bool {
+	r := p.replicas[id]
+	return r != nil && !r.failed && m.isLive(id)
+}
+
+// canServe reports whether a replica may be given a role.
+func (m *machine) canServe(p *partition, id int32) bool { return m.isUp(p, id) && !m.stopping[id] }
+
+// isReachable reports whether a replica will hear of this round's outcome.
+func (m *machine) isReachable(p *partition, id int32) bool {
+	r := p.replicas[id]
+	return r != nil && (!r.failed || r.probed) && m.isLive(id) && !m.stopping[id]
+}
+
+// isSteady reports whether a replica has been in the ISR without a break, and so
+// holds every committed record. One that has restarted may have lost some.
+func (m *machine) isSteady(p *partition, id int32) bool {
+	return m.isUp(p, id) && slices.Contains(p.stored.ISR, id) && p.stored.BrokerEpochs[id] == m.brokers[id].Epoch
+}
+
+// canSucceed reports whether a replica could lead at once.
+func (m *machine) canSucceed(p *partition, id int32) bool {
+	return m.isSteady(p, id) && !m.stopping[id]
 }
 
 // filter returns the ids that pass the test, in a new slice.
-func filter(ids []int32, keep func(int32) bool) []int32 {
-	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return !keep(id) })
+func filter(ids []int32, keep func(int32) bool) (kept []int32) {
+	for _, id := range ids {
+		if keep(id) {
+			kept = append(kept, id)
+		}
+	}
+	return kept
+}
+
+func in(ids []int32) func(int32) bool {
+	return func(id int32) bool { return slices.Contains(ids, id) }
+}
+
+func notIn(ids []int32) func(int32) bool {
+	return func(id int32) bool { return !slices.Contains(ids, id) }
 }

@@ -2,14 +2,11 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"gregor/controller/admin"
 	"gregor/zkclient"
 )
 
@@ -19,43 +16,73 @@ const maxWarningsPerRound = 20
 // runner connects the machine of one term to ZooKeeper and the brokers. Only the
 // goroutine in serve touches it.
 type runner struct {
+	*Controller
 	session *zkclient.Session
 	term    *zkclient.Term
-	cfg     Config
 	log     logrus.FieldLogger
 
-	machine  *machine
-	watcher  *zkclient.Watcher
-	outboxes map[int32]*outbox
+	// Other goroutines reach the runner through these.
+	tasks chan func(context.Context) error
+	inbox *inbox
+	ended chan struct{}
+
+	machine   *machine
+	watcher   *zkclient.Watcher
+	outboxes  map[int32]*outbox
+	rebalance <-chan time.Time // nil unless one is scheduled
 
 	topicNames   []string // as last listed, sorted
 	agingNotices []string // as listed at the last purge
+	keptTopics   []string // marked, while deletion is off
 	warnings     int      // in this round
+	response     respond  // of the last request
 }
 
-func newRunner(session *zkclient.Session, term *zkclient.Term, cfg Config, log logrus.FieldLogger) *runner {
-	return &runner{session: session, term: term, cfg: cfg, log: log, machine: newMachine(), outboxes: map[int32]*outbox{}}
+func newRunner(c *Controller, session *zkclient.Session, term *zkclient.Term, log logrus.FieldLogger) *runner {
+	return &runner{
+		Controller: c, session: session, term: term, log: log,
+		tasks: make(chan func(context.Context) error), inbox: newInbox(), ended: make(chan struct{}),
+		machine: newMachine(), outboxes: map[int32]*outbox{},
+	}
 }
 
 // serve runs the term, and returns why it ended.
-func (r *runner) serve(ctx context.Context, noticeLifetime time.Duration) error {
+func (r *runner) serve(ctx context.Context) error {
 	r.watcher = r.session.NewWatcher()
 	defer r.watcher.Close()
 	defer func() {
+		close(r.ended)
 		for _, outbox := range r.outboxes {
 			outbox.close()
 		}
 	}()
-	purge := time.NewTicker(noticeLifetime)
-	defer purge.Stop()
+	purge := time.Tick(r.noticeLifetime)
+	var imbalanceCheck <-chan time.Time
+	if r.cfg.Settings.AutoLeaderRebalance {
+		imbalanceCheck = time.Tick(r.cfg.Settings.LeaderImbalanceCheckInterval)
+	}
 
 	err := r.takeOver(ctx)
 	for err == nil {
 		select {
 		case <-r.watcher.Changed():
 			err = r.follow(ctx, r.watcher.Take())
-		case <-purge.C:
-			err = r.purgeNotices(ctx)
+		case <-r.inbox.posted:
+			replies, handled := r.inbox.take()
+			err = r.handle(ctx, brokersReplied{replies})
+			close(handled)
+		case task := <-r.tasks:
+			// Whoever asks may have just changed ZooKeeper.
+			if err = r.follow(ctx, r.watcher.Take()); err == nil {
+				err = task(ctx)
+			}
+		case <-r.rebalance:
+			r.rebalance = nil
+			err = r.handle(ctx, rebalanceDue{})
+		case <-imbalanceCheck:
+			err = r.handle(ctx, rebalanceDue{})
+		case <-purge:
+			err = r.purge(ctx)
 		case <-r.session.Done():
 			err = r.session.Err()
 		case <-ctx.Done():
@@ -63,122 +90,6 @@ func (r *runner) serve(ctx context.Context, noticeLifetime time.Duration) error 
 		}
 	}
 	return err
-}
-
-func (r *runner) takeOver(ctx context.Context) error {
-	err := r.watcher.CheckTerm(ctx, r.term)
-	if err != nil {
-		return err
-	}
-	if r.agingNotices, err = r.watcher.ConfigNotices(ctx); err != nil {
-		return err
-	}
-	brokers, err := r.watcher.Brokers(ctx)
-	if err != nil {
-		return err
-	}
-	added, err := r.listTopics(ctx)
-	if err != nil {
-		return err
-	}
-	found, err := r.readTopics(ctx, added)
-	if err != nil {
-		return err
-	}
-	return r.handle(ctx, tookOver{brokers: brokers, topics: found.topics})
-}
-
-// follow reads what has changed and tells the machine. Brokers come before
-// topics, so that a topic placed on a new broker finds it live.
-func (r *runner) follow(ctx context.Context, changes zkclient.Changes) error {
-	if changes.Controller {
-		if err := r.watcher.CheckTerm(ctx, r.term); err != nil {
-			return err
-		}
-	}
-	if changes.Brokers {
-		brokers, err := r.watcher.Brokers(ctx)
-		if err != nil {
-			return err
-		}
-		if err := r.handle(ctx, brokersChanged{brokers}); err != nil {
-			return err
-		}
-	}
-	if changes.TopicNames || len(changes.Topics) > 0 {
-		if err := r.followTopics(ctx, changes); err != nil {
-			return err
-		}
-	}
-	if changes.ConfigNotices {
-		if _, err := r.watcher.ConfigNotices(ctx); err != nil {
-			return err
-		}
-		return r.handle(ctx, configsChanged{})
-	}
-	return nil
-}
-
-func (r *runner) followTopics(ctx context.Context, changes zkclient.Changes) error {
-	names := changes.Topics
-	if changes.TopicNames {
-		added, err := r.listTopics(ctx)
-		if err != nil {
-			return err
-		}
-		names = append(names, added...)
-		slices.Sort(names)
-	}
-	changed, err := r.readTopics(ctx, slices.Compact(names))
-	if err != nil {
-		return err
-	}
-	return r.handle(ctx, changed)
-}
-
-// listTopics returns the names that are new since the last call. A topic that
-// goes is noticed by the watch on its own znode.
-func (r *runner) listTopics(ctx context.Context) (added []string, err error) {
-	names, err := r.watcher.TopicNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		if _, listed := slices.BinarySearch(r.topicNames, name); listed {
-			continue
-		}
-		if err := admin.CheckTopicName(name); err != nil {
-			r.log.WithError(err).Warn("Ignoring a topic with an illegal name")
-			continue
-		}
-		added = append(added, name)
-	}
-	r.topicNames = names
-	return added, nil
-}
-
-// readTopics reads and watches topics. One that is malformed stays as the machine
-// last saw it, until it is repaired.
-func (r *runner) readTopics(ctx context.Context, names []string) (topicsChanged, error) {
-	batch, err := r.watcher.Topics(ctx, names)
-	if err != nil {
-		return topicsChanged{}, err
-	}
-	var changed topicsChanged
-	for _, name := range names {
-		if topic, found := batch.Found[name]; found {
-			changed.topics = append(changed.topics, topic)
-		} else if err := batch.Unreadable[name]; err != nil {
-			r.log.WithError(err).WithField("topic", name).Warn("Ignoring a topic's znode until it is repaired")
-		} else {
-			changed.gone = append(changed.gone, name)
-			// It has no watch now, so it must count as new if it is listed again.
-			if i, listed := slices.BinarySearch(r.topicNames, name); listed {
-				r.topicNames = slices.Delete(r.topicNames, i, i+1)
-			}
-		}
-	}
-	return changed, nil
 }
 
 // handle runs the round of work that an event starts.
@@ -216,8 +127,19 @@ func (r *runner) perform(ctx context.Context, a action) (event, error) {
 	case writeStates:
 		results, err := r.term.WriteStates(ctx, a.writes)
 		return statesWritten{asked: a.writes, results: results}, err
+	case writeAssignments:
+		refused, err := r.term.WriteAssignments(ctx, a.topics)
+		return assignmentsWritten{asked: a.topics, refused: refused}, err
+	case strike:
+		return nil, r.term.StrikeReassignments(ctx, a.done)
+	case scheduleRebalance:
+		if r.cfg.Settings.AutoLeaderRebalance && r.rebalance == nil {
+			r.rebalance = time.After(r.rebalanceDelay)
+		}
+	case respond:
+		r.response = a
 	case connect:
-		r.outboxes[a.broker.ID] = openOutbox(ctx, a.broker, r.term.Epoch, r.cfg, r.log)
+		r.outboxes[a.broker.ID] = openOutbox(ctx, a.broker, r.term.Epoch, r.cfg, r.inbox, r.log)
 	case disconnect:
 		r.outboxes[a.brokerID].close()
 		delete(r.outboxes, a.brokerID)
@@ -253,12 +175,13 @@ func (r *runner) readPolicies(ctx context.Context, topics []string) (event, erro
 	if err != nil {
 		return nil, err
 	}
-	unclean := make(map[string]bool, len(topics))
+	policies := make(map[string]policy, len(topics))
 	for _, topic := range topics {
 		overrides, found := configs.Found[topic]
-		unclean[topic] = found && r.cfg.UncleanElection(overrides)
+		config, _ := r.cfg.Settings.Topic(overrides) // nor does one with a bad value
+		policies[topic] = policy{minISR: int(config.MinInsyncReplicas), unclean: found && config.UncleanLeaderElection}
 	}
-	return policiesRead{unclean}, nil
+	return policiesRead{policies}, nil
 }
 
 func (r *runner) warn(w warn) {
@@ -270,25 +193,4 @@ func (r *runner) warn(w warn) {
 		log = log.WithError(w.err)
 	}
 	log.Warn(w.message)
-}
-
-// purgeNotices deletes the config change notices that were already there at the
-// last purge, which takes no trust in ZooKeeper's clock.
-func (r *runner) purgeNotices(ctx context.Context) error {
-	notices, err := r.watcher.ConfigNotices(ctx)
-	if err != nil {
-		return err
-	}
-	var old []string
-	for _, name := range notices {
-		if _, aged := slices.BinarySearch(r.agingNotices, name); aged {
-			old = append(old, name)
-		}
-	}
-	r.agingNotices = notices
-	if err = r.term.PurgeConfigNotices(ctx, old); err != nil && !errors.Is(err, zkclient.ErrFenced) {
-		r.log.WithError(err).Warn("Cannot delete old config change notices")
-		return nil
-	}
-	return err
 }

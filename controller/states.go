@@ -22,12 +22,13 @@ type replicaState string
 const (
 	// nonExistentReplica belongs to a nonExistentPartition.
 	nonExistentReplica replicaState = "NonExistentReplica"
-	// newReplica belongs to a new partition; its broker has not been told of it.
+	// newReplica belongs to a new partition, or has just been added to one; its
+	// broker has not been told of it.
 	newReplica replicaState = "NewReplica"
-	// onlineReplica is on a broker that has been live since it was told of it.
+	// onlineReplica has been within reach ever since it was told of the partition.
 	onlineReplica replicaState = "OnlineReplica"
-	// offlineReplica is on a broker that is dead, or that has restarted. It comes
-	// online only after the partition's state has taken that into account.
+	// offlineReplica is out of reach, or has been. It comes online only after the
+	// partition's state has taken that into account.
 	offlineReplica replicaState = "OfflineReplica"
 )
 

@@ -2,7 +2,6 @@ package zkclient
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -165,17 +164,7 @@ func (w *Watcher) ConfigNotices(ctx context.Context) ([]string, error) {
 
 // PurgeConfigNotices deletes the named notices.
 func (t *Term) PurgeConfigNotices(ctx context.Context, names []string) error {
-	changes := make([][]op, len(names))
-	for i, name := range names {
-		changes[i] = []op{deleteOp(configChangesPath+"/"+name, anyVersion)}
-	}
-	outcomes, err := t.commitEach(ctx, changes)
-	for _, outcome := range outcomes {
-		if !isConflict(outcome.err) {
-			err = errors.Join(err, outcome.err)
-		}
-	}
-	return err
+	return t.removeChildren(ctx, configChangesPath, names)
 }
 
 // ConfigFeed delivers config changes to one goroutine.

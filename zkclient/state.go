@@ -32,9 +32,6 @@ type PartitionState struct {
 
 	// Version is the znode's version, on which a write is conditional.
 	Version int32
-	// WrittenAt is the zxid of the last write. A broker with a greater epoch has
-	// registered since. It is zero in a state that WriteStates has just created.
-	WrittenAt int64
 }
 
 type stateJSON struct {
@@ -67,7 +64,7 @@ func decodeState(n node) (PartitionState, error) {
 	return PartitionState{
 		Leader: *stored.Leader, LeaderEpoch: *stored.LeaderEpoch, ISR: stored.ISR,
 		BrokerEpochs: stored.BrokerEpochs, Eligible: stored.Eligible,
-		ControllerEpoch: stored.ControllerEpoch, Version: n.stat.Version, WrittenAt: n.stat.Mzxid,
+		ControllerEpoch: stored.ControllerEpoch, Version: n.stat.Version,
 	}, nil
 }
 
@@ -123,9 +120,9 @@ func (t *Term) WriteStates(ctx context.Context, writes []StateWrite) (StateResul
 	for i, outcome := range outcomes {
 		p, state := writes[i].Partition, writes[i].State
 		if outcome.applied {
-			state.Version, state.WrittenAt = 0, 0
+			state.Version = 0
 			if outcome.stat != nil {
-				state.Version, state.WrittenAt = outcome.stat.Version, outcome.stat.Mzxid
+				state.Version = outcome.stat.Version
 			}
 			results.Written[p] = state
 			continue

@@ -18,6 +18,10 @@ type Topic struct {
 	ID UUID
 	// Replicas holds the brokers of each partition, preferred leader first.
 	Replicas [][]int32
+	// Adding and Removing hold, by partition, those of Replicas that a reassignment is moving.
+	Adding, Removing map[int32][]int32
+	// Grows says that the topic is to gain replicas as brokers join, up to the default factor.
+	Grows bool
 	// CreatedAt is the zxid that created the topic. It tells a topic from an
 	// earlier one of the same name even without an id.
 	CreatedAt int64
@@ -33,6 +37,9 @@ type topicJSON struct {
 	Version    int                `json:"version"`
 	ID         UUID               `json:"topic_id"`
 	Partitions map[string][]int32 `json:"partitions"`
+	Adding     map[int32][]int32  `json:"adding_replicas"`
+	Removing   map[int32][]int32  `json:"removing_replicas"`
+	Grows      bool               `json:"gregor_grows"`
 }
 
 func encodeTopic(t Topic) []byte {
@@ -42,6 +49,15 @@ func encodeTopic(t Topic) []byte {
 		"removing_replicas": json.RawMessage("{}"),
 	}
 	maps.Copy(fields, t.fields)
+	if len(t.Adding) > 0 {
+		fields["adding_replicas"] = encode(t.Adding)
+	}
+	if len(t.Removing) > 0 {
+		fields["removing_replicas"] = encode(t.Removing)
+	}
+	if t.Grows {
+		fields["gregor_grows"] = encode(true)
+	}
 	if !t.ID.IsZero() {
 		fields["topic_id"] = encode(t.ID)
 	}
@@ -62,7 +78,9 @@ func decodeTopic(name string, n node) (Topic, error) {
 	if err := n.decode(&t.fields); err != nil {
 		return Topic{}, err
 	}
-	delete(t.fields, "partitions")
+	for _, known := range []string{"partitions", "adding_replicas", "removing_replicas", "gregor_grows"} {
+		delete(t.fields, known)
+	}
 	if stored.Version < topicVersionWithID {
 		delete(t.fields, "version")
 	}
@@ -70,10 +88,14 @@ func decodeTopic(name string, n node) (Topic, error) {
 		return Topic{}, n.malformed("it has no partitions")
 	}
 	t.ID, t.Replicas = stored.ID, make([][]int32, len(stored.Partitions))
+	t.Adding, t.Removing, t.Grows = stored.Adding, stored.Removing, stored.Grows
 	for partition := range t.Replicas {
 		t.Replicas[partition] = stored.Partitions[decimal(int32(partition))]
 		if err := CheckReplicas(t.Replicas[partition]); err != nil {
 			return Topic{}, n.malformed("partition %d %w", partition, err)
+		}
+		if a := t.Assignment(int32(partition)); len(a.Target()) == 0 || len(a.Origin()) == 0 {
+			return Topic{}, n.malformed("all replicas of partition %d are being added, or all removed", partition)
 		}
 	}
 	return t, nil

@@ -118,6 +118,9 @@ type Changes struct {
 	TopicNames    bool
 	ConfigNotices bool
 	Topics        []string
+
+	ISRNotices, LogDirNotices                       bool
+	DeletionMarks, PreferredElection, Reassignments bool
 }
 
 // NewWatcher returns a Watcher, which the caller must close.
@@ -147,6 +150,12 @@ func (w *Watcher) Take() Changes {
 		Controller:    w.fired[controllerPath],
 		TopicNames:    w.fired[topicsPath],
 		ConfigNotices: w.fired[configChangesPath],
+
+		ISRNotices:        w.fired[isrNoticesPath],
+		LogDirNotices:     w.fired[logDirNoticesPath],
+		DeletionMarks:     w.fired[deletionMarksPath],
+		PreferredElection: w.fired[preferredElectionPath],
+		Reassignments:     w.fired[reassignmentsPath],
 	}
 	for path := range w.fired {
 		changes.Brokers = changes.Brokers || strings.HasPrefix(path, brokerIDsPath)

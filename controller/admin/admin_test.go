@@ -109,8 +109,6 @@ func TestBadTopicsAreRefusedAndLeaveNothing(t *testing.T) {
 		{plain("x", 100_000), protocol.InvalidPartitions, "too large for ZooKeeper"},
 		{NewTopic{Name: "x", Partitions: 1}, protocol.InvalidReplicationFactor, "at least 1"},
 		{NewTopic{Name: "x", Partitions: 1, ReplicationFactor: 3}, protocol.InvalidReplicationFactor, "live brokers, 2"},
-		{NewTopic{Name: "x", Partitions: 1, ReplicationFactor: 2}, protocol.InvalidReplicationFactor, "does not yet copy"},
-		{NewTopic{Name: "x", Assignment: [][]int32{{1, 2}}}, protocol.InvalidReplicationFactor, "does not yet copy"},
 		{NewTopic{Name: "x", Assignment: [][]int32{{1, 1}}}, protocol.InvalidReplicaAssignment, "twice"},
 		{NewTopic{Name: "x", Assignment: [][]int32{{1}, {}}}, protocol.InvalidReplicaAssignment, "partition 1 has no replicas"},
 		{NewTopic{Name: "x", Assignment: [][]int32{{1}, {1, 2}}}, protocol.InvalidReplicaAssignment, "same number"},

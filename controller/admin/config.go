@@ -14,6 +14,7 @@ import (
 const (
 	cleanupPolicy = "cleanup.policy"
 	compact       = "compact"
+	minISR        = "min.insync.replicas"
 )
 
 // WithRequiredConfig returns a copy of a topic's overrides with those that it
@@ -63,6 +64,24 @@ func AlterTopicConfig(ctx context.Context, session *zkclient.Session, topic stri
 		return configTooLarge(topic, err)
 	}
 	return storeError(topic, err)
+}
+
+// RaiseTransactionMinISR gives the transaction log a min.insync.replicas of 2 once
+// it has three replicas, unless it has one of its own. Other topics are left alone.
+func RaiseTransactionMinISR(ctx context.Context, session *zkclient.Session, topic zkclient.Topic) error {
+	if topic.Name != TransactionStateTopic {
+		return nil
+	}
+	for partition := range topic.Replicas {
+		if len(topic.Assignment(int32(partition)).Origin()) < preferredReplicationFactor {
+			return nil
+		}
+	}
+	config, err := session.TopicConfig(ctx, topic.Name)
+	if _, set := config[minISR]; set || err != nil {
+		return storeError(topic.Name, err)
+	}
+	return AlterTopicConfig(ctx, session, topic.Name, map[string]string{minISR: "2"}, nil)
 }
 
 func configTooLarge(topic string, err error) error {

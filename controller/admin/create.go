@@ -121,6 +121,7 @@ func (p *planner) plan(request NewTopic) (zkclient.Topic, map[string]string, err
 		return zkclient.Topic{}, nil, err
 	}
 	topic := zkclient.Topic{Name: request.Name, ID: zkclient.NewUUID()}
+	topic.Grows = IsInternal(topic.Name) && len(request.Assignment) == 0 && request.ReplicationFactor == DefaultReplicationFactor
 	config := WithRequiredConfig(request.Name, request.Config)
 	if err := p.session.CheckTopicSize(topic, config); err != nil {
 		return zkclient.Topic{}, nil, configTooLarge(topic.Name, err)

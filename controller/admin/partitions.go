@@ -36,7 +36,7 @@ func planGrowth(ctx context.Context, session *zkclient.Session, name string, tot
 	if err != nil {
 		return topic, err
 	}
-	present, factor := len(topic.Replicas), len(topic.Replicas[0])
+	present, factor := len(topic.Replicas), len(topic.Assignment(0).Target())
 	if total <= present {
 		return topic, protocol.Errorf(protocol.InvalidPartitions,
 			"topic %q already has %d partitions and can only grow, so it cannot be given %d", name, present, total)

@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gregor/protocol"
+	"gregor/zkclient"
+)
+
+// ballot holds the replicas of a partition that has no leader and no steady member.
+// Its candidates had every committed record when they were last heard of, and their
+// reports say whether they still have.
+type ballot struct {
+	*partition
+	voters     []int32 // preferred first
+	candidates []int32
+}
+
+// electByLogs finds a leader from the replicas' reports, or leaves the partition waiting.
+func (m *machine) electByLogs(p *partition, replicas []int32) verdict {
+	b := ballot{partition: p, voters: replicas, candidates: filter(replicas, in(slices.Concat(p.stored.ISR, p.stored.Eligible)))}
+	winner, awaits := b.cleanWinner()
+	if winner != zkclient.NoLeader {
+		return m.withEligible(p, replicas, verdict{leader: winner, isr: b.equalsOf(winner)})
+	}
+
+	v := p.leaderless()
+	if slices.ContainsFunc(b.silent(replicas), func(id int32) bool { return m.canServe(p, id) }) {
+		return v // a report is on its way
+	}
+	v.awaits = awaits
+	if winner = b.best(replicas, b.isNotLost); winner == zkclient.NoLeader {
+		winner = b.best(replicas, b.hasReported)
+	}
+	if winner == zkclient.NoLeader {
+		return v
+	}
+	if !p.wants(UncleanElection) {
+		// What allows the loss of records is never taken from the cache.
+		if v.needsPolicy = !m.round.policyRead[p.Topic]; v.needsPolicy || !m.topics[p.Topic].policy.unclean {
+			return v
+		}
+	}
+	return verdict{leader: winner, isr: b.equalsOf(winner), unclean: true}
+}
+
+// cleanWinner returns a replica that has every committed record that is left, or else what is awaited.
+func (b ballot) cleanWinner() (winner int32, awaits string) {
+	for _, rank := range [][]int32{filter(b.candidates, in(b.stored.ISR)), b.candidates} {
+		if winner = b.best(rank, b.is(protocol.LogIntact)); winner != zkclient.NoLeader {
+			return winner, ""
+		}
+	}
+	// Each may have lost the end of its log, and only together do they show how much there was.
+	if silent := b.silent(b.candidates); len(silent) > 0 {
+		return zkclient.NoLeader, fmt.Sprintf("waiting for brokers %v, which may have committed records that no other has", silent)
+	}
+	if winner = b.best(b.candidates, b.isNotLost); winner == zkclient.NoLeader {
+		return winner, fmt.Sprintf("brokers %v were in sync, but have lost records", b.candidates)
+	}
+	found := b.reportOf(winner)
+	if found.End == 0 {
+		if silent := b.silent(b.voters); len(silent) > 0 {
+			return zkclient.NoLeader, fmt.Sprintf("the log on broker %d is empty after a crash; waiting for brokers %v", winner, silent)
+		}
+	}
+	// Another log can do better only by continuing this one.
+	return b.best(slices.Concat([]int32{winner}, b.voters), func(id int32) bool {
+		return b.isNotLost(id) && (found.End == 0 || b.reportOf(id).LastEpoch == found.LastEpoch)
+	}), ""
+}
+
+// equalsOf returns the winner and the candidates whose logs are the same.
+func (b ballot) equalsOf(winner int32) []int32 {
+	return filter(b.voters, func(id int32) bool {
+		return id == winner || slices.Contains(b.candidates, id) && b.isNotLost(id) && b.compareLogs(id, winner) == 0
+	})
+}
+
+// best returns the first of the longest logs that qualify, or NoLeader.
+func (b ballot) best(ids []int32, qualifies func(int32) bool) int32 {
+	if ids = filter(ids, qualifies); len(ids) == 0 {
+		return zkclient.NoLeader
+	}
+	return slices.MaxFunc(ids, b.compareLogs)
+}
+
+func (b ballot) compareLogs(one, other int32) int {
+	x, y := b.reportOf(one), b.reportOf(other)
+	return cmp.Or(cmp.Compare(x.LastEpoch, y.LastEpoch), cmp.Compare(x.End, y.End))
+}
+
+func (b ballot) reportOf(id int32) *protocol.LogReport { return b.replicas[id].report }
+func (b ballot) hasReported(id int32) bool             { return b.reportOf(id) != nil }
+
+func (b ballot) isNotLost(id int32) bool {
+	return b.is(protocol.LogIntact)(id) || b.is(protocol.LogUnclean)(id)
+}
+
+func (b ballot) is(condition protocol.LogCondition) func(int32) bool {
+	return func(id int32) bool { return b.hasReported(id) && b.reportOf(id).Condition == condition }
+}
+
+func (b ballot) silent(ids []int32) []int32 {
+	return filter(ids, func(id int32) bool { return !b.hasReported(id) })
+}
