@@ -23,6 +23,7 @@ import (
 	"gregor/broker/replica"
 	"gregor/broker/txn"
 	"gregor/conf"
+	"gregor/controller"
 	"gregor/storage"
 	"gregor/storage/vfs"
 	"gregor/zkclient"
@@ -78,6 +79,8 @@ type Broker struct {
 	network   *network.Server
 	member    *membership
 	abandoned chan struct{}
+
+	controller *controller.Controller
 
 	// life ends with errClosed, or with the fault that stops the broker.
 	life    context.Context
@@ -138,6 +141,7 @@ func (b *Broker) start(fsys vfs.FS) error {
 		return err
 	}
 
+	b.controller = b.newController()
 	b.metadata = metadata.NewCache()
 	b.replicas = replica.NewManager(replica.Options{BrokerID: b.settings.ID, Logs: b.logs, TopicConfigs: b.topicConfigs, Logger: b.logger})
 	if b.member, err = b.join(ctx); err != nil {
@@ -152,6 +156,7 @@ func (b *Broker) serve() {
 	server := &api.Server{
 		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
 		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
+		Controller: b.controller,
 		ProducerIDs: txn.NewProducerIDs(func(ctx context.Context) (zkclient.ProducerIDBlock, error) {
 			session, err := b.sessions.await(ctx)
 			if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/conf"
 	"gregor/protocol"
 	"gregor/zkclient"
 )
@@ -51,6 +52,7 @@ type cluster struct {
 	admin          *zkclient.Session
 	raw            *zk.Conn
 	noticeLifetime time.Duration
+	settings       map[string]string
 
 	mu      sync.Mutex
 	brokers map[int32]*fakeBroker
@@ -60,6 +62,10 @@ func newCluster(t *testing.T, addr, chroot string) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	c := &cluster{t: t, ctx: ctx, addr: addr, chroot: chroot, log: logrus.New(), noticeLifetime: noticeLifetime, brokers: map[int32]*fakeBroker{}}
+	c.settings = map[string]string{
+		"log.dirs": t.TempDir(), "zookeeper.connect": addr, "delete.topic.enable": "true",
+		"listeners": "IN://127.0.0.1:1", "listener.security.protocol.map": "IN:PLAINTEXT", "inter.broker.listener.name": "IN",
+	}
 	c.log.SetOutput(io.Discard)
 	c.admin = c.connect()
 	check(t, c.admin.CreateBasePaths(ctx))
@@ -107,15 +113,18 @@ func (c *cluster) eventually(what string, condition func() bool) {
 	}
 }
 
-func (c *cluster) config(id int32) Config {
-	return Config{
-		BrokerID: id, Dial: c.dial, Listener: "IN", Logger: c.log,
-		UncleanElection: func(overrides map[string]string) bool { return overrides[uncleanKey] == "true" },
-	}
+func (c *cluster) newController(id int32) *Controller {
+	settings, err := conf.New(c.settings)
+	check(c.t, err)
+	settings.ID = id
+	controller := New(Config{Settings: settings, Dial: c.dial, Logger: c.log})
+	controller.noticeLifetime, controller.rebalanceDelay = c.noticeLifetime, time.Millisecond
+	return controller
 }
 
 // candidate is one call of Run.
 type candidate struct {
+	*Controller
 	cancel context.CancelFunc
 	result func() error // waits for it
 }
@@ -128,8 +137,9 @@ func (r candidate) stop() error {
 func (c *cluster) runController(b *fakeBroker) candidate {
 	ctx, cancel := context.WithCancel(c.ctx)
 	done := make(chan error, 1)
-	go func() { done <- run(ctx, b.session, c.config(b.id), c.noticeLifetime) }()
-	running := candidate{cancel, sync.OnceValue(func() error { return <-done })}
+	controller := c.newController(b.id)
+	go func() { done <- controller.Run(ctx, b.session) }()
+	running := candidate{controller, cancel, sync.OnceValue(func() error { return <-done })}
 	c.t.Cleanup(func() { _ = running.stop() })
 	return running
 }
@@ -139,6 +149,7 @@ type fakeBroker struct {
 	id          int32
 	session     *zkclient.Session
 	unreachable atomic.Bool
+	diskFailed  atomic.Bool
 	refusals    atomic.Int32 // requests to answer with an error first
 
 	mu       sync.Mutex
@@ -222,10 +233,13 @@ func (b *fakeBroker) handle(request kmsg.Request) kmsg.Response {
 		b.requests = append(b.requests, request)
 		return 0
 	}
-	update, isUpdate := request.(*kmsg.UpdateMetadataRequest)
-	if !isUpdate {
-		return &kmsg.LeaderAndISRResponse{Version: request.GetVersion(), ErrorCode: accept(request.(*kmsg.LeaderAndISRRequest).BrokerEpoch)}
+	switch request := request.(type) {
+	case *kmsg.StopReplicaRequest:
+		return &kmsg.StopReplicaResponse{Version: request.Version, ErrorCode: accept(request.BrokerEpoch)}
+	case *kmsg.LeaderAndISRRequest:
+		return &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: accept(request.BrokerEpoch), Topics: b.takeRoles(request)}
 	}
+	update := request.(*kmsg.UpdateMetadataRequest)
 	code := accept(update.BrokerEpoch)
 	for _, topic := range update.TopicStates {
 		for _, state := range topic.PartitionStates {
@@ -235,6 +249,23 @@ func (b *fakeBroker) handle(request kmsg.Request) kmsg.Response {
 		}
 	}
 	return &kmsg.UpdateMetadataResponse{Version: update.Version, ErrorCode: code}
+}
+
+func (b *fakeBroker) takeRoles(request *kmsg.LeaderAndISRRequest) (topics []kmsg.LeaderAndISRResponseTopic) {
+	for _, topic := range request.TopicStates {
+		answers := kmsg.LeaderAndISRResponseTopic{TopicID: topic.TopicID}
+		for _, state := range topic.PartitionStates {
+			answer := kmsg.LeaderAndISRResponseTopicPartition{Partition: state.Partition}
+			if b.diskFailed.Load() {
+				answer.ErrorCode = int16(protocol.KafkaStorageError)
+			} else if state.Leader == zkclient.NoLeader {
+				protocol.SetLogReport(&answer, protocol.LogReport{Condition: protocol.LogIntact, LastEpoch: -1})
+			}
+			answers.Partitions = append(answers.Partitions, answer)
+		}
+		topics = append(topics, answers)
+	}
+	return topics
 }
 
 func (b *fakeBroker) received() []kmsg.Request {

@@ -15,7 +15,6 @@ import (
 	"go.uber.org/goleak"
 
 	"gregor/controller/admin"
-	"gregor/protocol"
 	"gregor/zkclient"
 	"gregor/zkclient/zktest"
 )
@@ -150,8 +149,8 @@ func brokerBouncesAndGetsANewLeaderEpoch(t *testing.T, c *cluster) {
 	c.runController(controller)
 	c.awaitLeader(before, "a", 0, 2)
 
-	after := c.start(2) // replaces the registration in one write
-	equal(t, c.awaitLeader(after, "a", 0, 2).LeaderEpoch, 1)
+	after := c.start(2)                                      // replaces the registration in one write
+	equal(t, c.awaitLeader(after, "a", 0, 2).LeaderEpoch, 2) // the one between had no leader
 	equal(t, c.awaitLeader(after, "b", 0, 1).LeaderEpoch, 0)
 	equal(t, after.received()[0].(*kmsg.LeaderAndISRRequest).TopicStates[0].PartitionStates[0].IsNew, false)
 }
@@ -252,9 +251,9 @@ func thousandsOfPartitionsAreCreatedAndTakenOver(t *testing.T, c *cluster) {
 	c.runController(b)
 	c.awaitLeader(b, "a", partitions-1, 1)
 	t.Logf("taken over in %v", time.Since(began))
-	equal(t, len(b.received()), 2)
+	equal(t, len(b.received()), 3)
 	for partition := range int32(partitions) {
-		equal(t, c.awaitLeader(b, "a", partition, 1).LeaderEpoch, 1)
+		equal(t, c.awaitLeader(b, "a", partition, 1).LeaderEpoch, 2)
 	}
 }
 
@@ -263,23 +262,7 @@ func TestRunFailsIfNoElectionCanBeHeld(t *testing.T) {
 	c.put("/controller_epoch", "seven")
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	if err := Run(ctx, c.admin, c.config(1)); err == nil {
+	if err := c.newController(1).Run(ctx, c.admin); err == nil {
 		t.Fatal("Run did not report the malformed epoch")
 	}
-}
-
-func TestBacklogKeepsOnlyTheLatestTopicOfAName(t *testing.T) {
-	info := func(id byte, partition, epoch int32, isNew bool) []partitionInfo {
-		return []partitionInfo{{
-			TopicPartition: zkclient.TopicPartition{Topic: "a", Partition: partition},
-			PartitionState: zkclient.PartitionState{LeaderEpoch: epoch}, topicID: protocol.TopicID{id}, isNew: isNew,
-		}}
-	}
-	b := newBacklog()
-	for _, replicas := range [][]partitionInfo{info(1, 1, 9, false), info(2, 0, 0, true), info(2, 0, 1, false)} {
-		b.add(send{replicas: replicas})
-	}
-	equal(t, b.leaderAndISR(requestHeader{}, "").TopicStates, []kmsg.LeaderAndISRRequestTopicState{
-		{Topic: "a", TopicID: [16]byte{2}, PartitionStates: []kmsg.LeaderAndISRRequestTopicPartition{{LeaderEpoch: 1, IsNew: true}}},
-	})
 }

@@ -7,38 +7,38 @@ import (
 	"slices"
 	"strings"
 
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
 // world stands in for ZooKeeper, the runner and the brokers around a machine, and
 // keeps a transcript.
 type world struct {
-	zxid    int64
-	brokers map[int32]zkclient.Broker
-	topics  map[string]zkclient.Topic
-	states  map[zkclient.TopicPartition]zkclient.PartitionState
-	unclean map[string]bool
+	zxid     int64
+	brokers  map[int32]zkclient.Broker
+	topics   map[string]zkclient.Topic
+	states   map[zkclient.TopicPartition]zkclient.PartitionState
+	policies map[string]policy
+	listed   zkclient.Targets // in /admin/reassign_partitions
 
 	unreadable, unwritable map[zkclient.TopicPartition]bool
 	loseNextReply          bool
 
 	machine         *machine
 	controllerEpoch int32
-	views           map[int32]*view // of the brokers that the machine is connected to
-	onWrite         func(p zkclient.TopicPartition, before, after zkclient.PartitionState)
-	transcript      strings.Builder
-}
-
-// view is what one life of a broker has been told.
-type view struct {
-	epoch              int64
-	replicas, metadata map[zkclient.TopicPartition]partitionInfo
-	live               []zkclient.Broker
+	// lifespan, if positive, counts down the writes after which the controller is replaced.
+	lifespan   int
+	hosts      map[int32]*host
+	response   respond
+	onWrite    func(p zkclient.TopicPartition, before, after zkclient.PartitionState)
+	onDelete   func(brokerID int32, p partitionID)
+	transcript strings.Builder
 }
 
 func newWorld() *world {
 	return &world{
-		brokers: map[int32]zkclient.Broker{}, topics: map[string]zkclient.Topic{}, unclean: map[string]bool{},
+		brokers: map[int32]zkclient.Broker{}, topics: map[string]zkclient.Topic{}, policies: map[string]policy{},
+		listed: zkclient.Targets{}, hosts: map[int32]*host{}, onDelete: func(int32, partitionID) {},
 		states:     map[zkclient.TopicPartition]zkclient.PartitionState{},
 		unreadable: map[zkclient.TopicPartition]bool{}, unwritable: map[zkclient.TopicPartition]bool{},
 		onWrite: func(zkclient.TopicPartition, zkclient.PartitionState, zkclient.PartitionState) {},
@@ -50,23 +50,35 @@ func (w *world) tick() int64 {
 	return w.zxid
 }
 
-func (w *world) register(id int32) { w.brokers[id] = zkclient.Broker{ID: id, Epoch: w.tick()} }
+func (w *world) register(id int32) {
+	w.brokers[id] = zkclient.Broker{ID: id, Epoch: w.tick()}
+	w.host(id).life = life{roles: map[partitionID]partitionInfo{}}
+}
 
 func (w *world) liveBrokers() []zkclient.Broker {
 	return slices.SortedFunc(maps.Values(w.brokers), func(a, b zkclient.Broker) int { return int(a.ID - b.ID) })
 }
 
-func (w *world) newID() zkclient.UUID { return zkclient.UUID{byte(w.tick()), 1} }
+func (w *world) newID() zkclient.UUID { return zkclient.UUID{byte(w.tick()), byte(w.zxid >> 8), 1} }
 
 func (w *world) putTopic(name string, replicas [][]int32, withID bool) {
 	topic, exists := w.topics[name]
 	if !exists {
-		topic = zkclient.Topic{Name: name, CreatedAt: w.tick(), ID: w.newID()}
+		topic = zkclient.Topic{Name: name, CreatedAt: w.tick(), ID: w.newID(), Adding: map[int32][]int32{}, Removing: map[int32][]int32{}}
 	}
 	if topic.Replicas = replicas; !withID {
 		topic.ID = zkclient.UUID{}
 	}
 	w.topics[name] = topic
+}
+
+func (w *world) removeTopic(name string) {
+	delete(w.topics, name)
+	maps.DeleteFunc(w.states, func(p zkclient.TopicPartition, _ zkclient.PartitionState) bool { return p.Topic == name })
+}
+
+func (w *world) idOf(p zkclient.TopicPartition) partitionID {
+	return partitionID{p, w.topics[p.Topic].ID}
 }
 
 func (w *world) stateOf(p zkclient.TopicPartition) zkclient.PartitionState {
@@ -77,15 +89,22 @@ func (w *world) stateOf(p zkclient.TopicPartition) zkclient.PartitionState {
 }
 
 func (w *world) putState(p zkclient.TopicPartition, state zkclient.PartitionState) zkclient.PartitionState {
-	state.Version, state.WrittenAt = w.stateOf(p).Version+1, w.tick()
+	state.Version = w.stateOf(p).Version + 1
 	w.states[p] = state
 	return state
 }
 
 func (w *world) elect() error {
-	w.machine, w.views = newMachine(), map[int32]*view{}
+	w.machine = newMachine()
 	w.controllerEpoch++
-	return w.tell(tookOver{w.liveBrokers(), w.readTopics(slices.Sorted(maps.Keys(w.topics))...).topics})
+	for _, h := range w.hosts {
+		h.metadata, h.replies = nil, nil
+	}
+	err := w.tell(tookOver{w.liveBrokers(), w.readTopics(slices.Sorted(maps.Keys(w.topics))...).topics})
+	if err == nil && len(w.listed) > 0 {
+		err = w.tell(reassignmentsListed{maps.Clone(w.listed)})
+	}
+	return err
 }
 
 func (w *world) readTopics(names ...string) topicsChanged {
@@ -100,7 +119,18 @@ func (w *world) readTopics(names ...string) topicsChanged {
 	return changed
 }
 
+// tell runs the round of an event, and then those of the brokers' replies.
 func (w *world) tell(e event) error {
+	for rounds := 0; e != nil; rounds++ {
+		if err := w.runRound(e); err != nil || rounds > 40 {
+			return errors.Join(err, fmt.Errorf("round %d failed", rounds))
+		}
+		e = w.nextReplies()
+	}
+	return nil
+}
+
+func (w *world) runRound(e event) error {
 	for steps := 0; e != nil; steps++ {
 		actions, err := w.machine.step(e)
 		if err != nil || steps > 20 {
@@ -112,6 +142,13 @@ func (w *world) tell(e event) error {
 				return fmt.Errorf("%T follows an action that awaits its answer", a)
 			}
 			e = w.perform(a)
+		}
+		switch e.(type) {
+		case statesWritten, assignmentsWritten:
+			if w.lifespan--; w.lifespan == 0 {
+				w.note("the controller is replaced")
+				return w.elect()
+			}
 		}
 	}
 	return nil
@@ -138,20 +175,29 @@ func (w *world) perform(a action) event {
 		return w.read(a.partitions)
 	case readPolicies:
 		w.note("read policy of %v", a.topics)
-		policies := map[string]bool{}
+		policies := map[string]policy{}
 		for _, topic := range a.topics {
-			policies[topic] = w.unclean[topic]
+			policies[topic] = w.policies[topic]
 		}
 		return policiesRead{policies}
 	case writeStates:
 		return statesWritten{a.writes, w.write(a.writes)}
-	case connect:
-		w.views[a.broker.ID] = &view{
-			epoch: a.broker.Epoch, replicas: map[zkclient.TopicPartition]partitionInfo{}, metadata: map[zkclient.TopicPartition]partitionInfo{},
+	case writeAssignments:
+		return w.assign(a.topics)
+	case strike:
+		w.note("strike %v", slices.SortedFunc(maps.Keys(a.done), compareNames))
+		maps.DeleteFunc(w.listed, func(p zkclient.TopicPartition, target []int32) bool { return slices.Equal(a.done[p], target) })
+	case scheduleRebalance:
+		w.note("schedule a rebalance")
+	case respond:
+		w.response = a
+		w.note("respond %v", protocol.CodeOf(a.err))
+		for _, p := range slices.SortedFunc(maps.Keys(a.outcomes), compareNames) {
+			w.note("  %v %v", p, protocol.CodeOf(a.outcomes[p]))
 		}
+	case connect:
 		w.note("connect %d", a.broker.ID)
 	case disconnect:
-		delete(w.views, a.brokerID)
 		w.note("disconnect %d", a.brokerID)
 	case send:
 		w.deliver(a)
@@ -199,32 +245,33 @@ func (w *world) write(writes []zkclient.StateWrite) zkclient.StateResults {
 	return zkclient.StateResults{Written: written}
 }
 
-func showState(state zkclient.PartitionState) string {
-	return fmt.Sprintf("leader=%d epoch=%d isr=%v", state.Leader, state.LeaderEpoch, state.ISR)
+func (w *world) assign(topics map[string]zkclient.TopicAssignments) assignmentsWritten {
+	written := assignmentsWritten{asked: topics, refused: map[string]error{}}
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		if w.unwritable[zkclient.TopicPartition{Topic: name, Partition: -1}] {
+			w.note("write refused at %s", name)
+			written.refused[name] = errors.New("denied")
+			continue
+		}
+		topic := w.topics[name]
+		topic.Replicas = slices.Clone(topic.Replicas)
+		for _, index := range slices.Sorted(maps.Keys(topics[name].Partitions)) {
+			a := topics[name].Partitions[index]
+			topic.Replicas[index], topic.Adding[index], topic.Removing[index] = a.Replicas, a.Adding, a.Removing
+			w.note("assign %s-%d %v%s%s", name, index, a.Replicas, showIfAny("adding", a.Adding), showIfAny("removing", a.Removing))
+		}
+		w.topics[name] = topic
+	}
+	return written
 }
 
-func (w *world) deliver(s send) {
-	view := w.views[s.brokerID]
-	view.live = s.live
-	for _, info := range s.replicas {
-		view.replicas[info.TopicPartition] = info
-		suffix := ""
-		if info.isNew {
-			suffix = " new"
-		}
-		w.note("to %d: LeaderAndIsr %v id=%d %s%s", s.brokerID, info.TopicPartition, info.topicID[0], showState(info.PartitionState), suffix)
+func showState(state zkclient.PartitionState) string {
+	return fmt.Sprintf("leader=%d epoch=%d isr=%v%s", state.Leader, state.LeaderEpoch, state.ISR, showIfAny("eligible", state.Eligible))
+}
+
+func showIfAny(name string, ids []int32) string {
+	if len(ids) == 0 {
+		return ""
 	}
-	var ids []int32
-	for _, broker := range s.live {
-		ids = append(ids, broker.ID)
-	}
-	line := fmt.Sprintf("to %d: UpdateMetadata live=%v", s.brokerID, ids)
-	for _, info := range s.metadata {
-		view.metadata[info.TopicPartition] = info
-		line += fmt.Sprintf(", %v leader=%d", info.TopicPartition, info.Leader)
-		if len(info.offline) > 0 {
-			line += fmt.Sprintf(" offline=%v", info.offline)
-		}
-	}
-	w.note("%s", line)
+	return fmt.Sprintf(" %s=%v", name, ids)
 }

@@ -35,12 +35,18 @@ var apis = index([]API{
 	{Key: kmsg.Metadata, MaxVersion: 11, MaxBytes: largeRequest},
 	{Key: kmsg.LeaderAndISR, MinVersion: 5, MaxVersion: 5, MaxBytes: anySize, InterBroker: true},
 	{Key: kmsg.UpdateMetadata, MinVersion: 7, MaxVersion: 7, MaxBytes: anySize, InterBroker: true},
+	{Key: kmsg.ControlledShutdown, MinVersion: 3, MaxVersion: 3, MaxBytes: smallRequest, InterBroker: true},
 	{Key: kmsg.FindCoordinator, MaxVersion: 3, MaxBytes: smallRequest},
 	{Key: kmsg.ApiVersions, MaxVersion: 3, MaxBytes: smallRequest},
 	{Key: kmsg.CreateTopics, MaxVersion: 7, MaxBytes: largeRequest},
+	{Key: kmsg.DeleteTopics, MaxVersion: 6, MaxBytes: largeRequest},
 	{Key: kmsg.InitProducerID, MaxVersion: 4, MaxBytes: smallRequest},
 	{Key: kmsg.DescribeConfigs, MaxVersion: 4, MaxBytes: largeRequest},
 	{Key: kmsg.CreatePartitions, MaxVersion: 3, MaxBytes: largeRequest},
+	{Key: kmsg.ElectLeaders, MaxVersion: 2, MaxBytes: largeRequest},
+	{Key: kmsg.AlterPartitionAssignments, MaxBytes: largeRequest},
+	{Key: kmsg.ListPartitionReassignments, MaxBytes: largeRequest},
+	{Key: kmsg.DescribeCluster, MaxBytes: smallRequest},
 })
 
 func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {

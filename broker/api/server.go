@@ -12,6 +12,7 @@ import (
 	"gregor/broker/replica"
 	"gregor/broker/txn"
 	"gregor/conf"
+	"gregor/controller"
 	"gregor/protocol"
 	"gregor/zkclient"
 )
@@ -25,6 +26,7 @@ type Server struct {
 	ClusterID   string
 	Metadata    *metadata.Cache
 	Replicas    *replica.Manager
+	Controller  *controller.Controller
 	ProducerIDs *txn.ProducerIDs
 	// ZooKeeper returns the broker's session, waiting for one if need be.
 	ZooKeeper func(context.Context) (*zkclient.Session, error)

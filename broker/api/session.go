@@ -94,6 +94,13 @@ var handlers = [kmsg.MaxKey + 1]handler{
 	kmsg.InitProducerID:   plain((*session).initProducerID),
 	kmsg.DescribeConfigs:  fallible((*session).describeConfigs),
 	kmsg.CreatePartitions: plain((*session).createPartitions),
+
+	kmsg.ControlledShutdown:         plain((*session).controlledShutdown),
+	kmsg.DeleteTopics:               plain((*session).deleteTopics),
+	kmsg.ElectLeaders:               plain((*session).electLeaders),
+	kmsg.AlterPartitionAssignments:  plain((*session).alterReassignments),
+	kmsg.ListPartitionReassignments: plain((*session).listReassignments),
+	kmsg.DescribeCluster:            fallible((*session).describeCluster),
 }
 
 // fallible makes a handler of a function that fills in a response.

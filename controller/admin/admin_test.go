@@ -80,7 +80,7 @@ func TestCreateTopic(t *testing.T) {
 	check(t, err)
 	equal(t, stored.ID.IsZero(), false)
 	equal(t, stored.ID, created.ID)
-	equal(t, slices.Sorted(slices.Values(slices.Concat(stored.Replicas...))), []int32{1, 2, 3})
+	equal(t, slices.Sorted(slices.Values(slices.Concat(stored.Replicas...))), []int32{1, 1, 1, 2, 2, 2, 3, 3, 3})
 	equal(t, configOf(t, session, "a"), request.Config)
 }
 

@@ -14,8 +14,8 @@ import (
 // DefaultReplicationFactor as a NewTopic's factor leaves the choice to the cluster.
 const DefaultReplicationFactor = -1
 
-// maxCreatesInFlight lets ZooKeeper share its syncs among the topics of a request.
-const maxCreatesInFlight = 32
+// maxWritesInFlight lets ZooKeeper share its syncs among the topics of a request.
+const maxWritesInFlight = 32
 
 // NewTopic describes a topic to create.
 type NewTopic struct {
@@ -49,7 +49,7 @@ func CreateTopics(ctx context.Context, session *zkclient.Session, topics []NewTo
 	results := make([]Created, len(topics))
 	planner, readErr := newPlanner(ctx, session, topics)
 	var writes errgroup.Group
-	writes.SetLimit(maxCreatesInFlight)
+	writes.SetLimit(maxWritesInFlight)
 	for i, request := range topics {
 		result := &results[i]
 		if readErr != nil {
