@@ -28,6 +28,12 @@ type FetchPartition struct {
 	Converted []byte
 }
 
+// EpochEnd is a leader epoch and the offset after its last record.
+type EpochEnd struct {
+	Epoch int32
+	End   int64
+}
+
 // AbortedTransaction tells a read_committed consumer which records to drop.
 type AbortedTransaction struct {
 	ProducerID  int64

@@ -16,6 +16,9 @@ import (
 type Append struct {
 	// Batches is what record.Admit returned. Its offsets are assigned in place.
 	Batches []byte
+	// FollowsRefusal says that an earlier batch of this producer was refused and will be sent again.
+	// This one is then out of turn even if the log has never heard of the producer.
+	FollowsRefusal bool
 
 	// BaseOffset and EndOffset enclose the records; for a retry, those of the first attempt.
 	BaseOffset, EndOffset int64
@@ -33,6 +36,7 @@ type run struct {
 	appends []*Append
 	parts   [][]byte
 	headers []record.Header
+	markers map[int]record.Marker // by index in headers
 	bytes   int64
 }
 
@@ -83,7 +87,7 @@ func (l *Log) AppendAsLeader(leaderEpoch int32, appends []*Append) {
 }
 
 func (l *Log) checkWritable() error {
-	if l.closed {
+	if l.closed.Load() {
 		return protocol.NotLeaderOrFollower
 	}
 	return l.dir.failure()
@@ -108,7 +112,7 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 					return err
 				}
 			}
-			original, err := l.producers.check(&first)
+			original, err := l.producers.check(&first, a.FollowsRefusal)
 			if a.Err = err; original != nil {
 				a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
 			}
@@ -154,7 +158,7 @@ func (l *Log) makeRoom(size int, first *record.Header, now time.Time) error {
 	due := used > 0 && (used+int64(size) > int64(config.SegmentBytes) ||
 		l.roll.started && timeOf(first, now)-l.roll.firstMs > config.SegmentMs-l.roll.jitterMs ||
 		l.nextOffset()-l.active().base > offsetSpan ||
-		len(l.run.appends) == 0 && l.active().indexesFull(config))
+		len(l.run.parts) == 0 && l.active().indexesFull(config))
 	if due || len(l.run.appends) == maxRunAppends {
 		if err := l.writeRun(now); err != nil {
 			return err
@@ -186,12 +190,7 @@ func (l *Log) writeRun(now time.Time) error {
 	}
 	defer l.run.reset()
 	active, position := l.active(), l.activeSize
-	if err := active.log.writeAt(position, l.run.parts...); err != nil {
-		// Whatever was written is not followed by good data: it goes, or the dir does.
-		if stuck := active.log.truncate(position); stuck != nil && !isOutOfFiles(err) {
-			l.dir.fail(stuck)
-		}
-		err = l.dir.report(err)
+	if err := l.dir.report(l.storeRun(active, position)); err != nil {
 		for _, a := range l.run.appends {
 			a.Err = err
 		}
@@ -199,6 +198,7 @@ func (l *Log) writeRun(now time.Time) error {
 	}
 
 	config := l.Config()
+	aborted, firstUndecided := l.aborted, l.firstUndecided
 	active.mu.Lock()
 	for i := range l.run.headers {
 		h := &l.run.headers[i]
@@ -206,6 +206,14 @@ func (l *Log) writeRun(now time.Time) error {
 		position += int64(h.Size)
 		if h.ProducerID >= 0 {
 			l.producers.update(h, now.UnixMilli())
+		}
+		if marker, ok := l.run.markers[i]; ok {
+			if t, ok := l.producers.endTransaction(h, marker); ok {
+				aborted = append(aborted, t)
+			}
+		}
+		if h.Transactional {
+			firstUndecided = l.producers.firstUndecided()
 		}
 	}
 	active.size.Store(position)
@@ -215,9 +223,26 @@ func (l *Log) writeRun(now time.Time) error {
 	end := l.nextOffset()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.End, l.activeSize = end, position
+	for i := range l.run.headers {
+		l.epochs.assign(l.run.headers[i].LeaderEpoch, l.run.headers[i].BaseOffset)
+	}
+	l.End, l.activeSize, l.aborted, l.firstUndecided = end, position, aborted, firstUndecided
 	l.armFlushTimer(config)
 	return nil
+}
+
+func (l *Log) storeRun(active *segment, position int64) error {
+	if err := l.dir.claimSpace(l.run.bytes); err != nil {
+		return err
+	}
+	err := active.log.writeAt(position, l.run.parts...)
+	if err != nil {
+		// Whatever was written is not followed by good data: it goes, or the dir does.
+		if stuck := active.log.truncate(position); stuck != nil && !isOutOfFiles(err) {
+			l.dir.fail(stuck)
+		}
+	}
+	return err
 }
 
 // rollSegment starts a new active segment, and has the old one synced in the background.

@@ -78,3 +78,70 @@ func (c *offsetCheckpoint) write(fsys vfs.FS, offsets map[protocol.TopicPartitio
 	c.offsets = offsets
 	return nil
 }
+
+// savedOffsets returns what the checkpoints say of a partition.
+func (d *logDir) savedOffsets(tp protocol.TopicPartition) Offsets {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp]}
+}
+
+// checkpoint writes the checkpoints that are out of date. A log that is not loaded keeps its entries.
+func (d *logDir) checkpoint() error {
+	if err := d.failure(); err != nil {
+		return err
+	}
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	recoveryPoints, highWatermarks, starts := d.recoveryPoints.offsets, d.highWatermarks.offsets, d.starts.offsets
+	current := map[protocol.TopicPartition]Offsets{}
+	d.mu.Lock()
+	for tp, l := range d.logs {
+		if l != nil {
+			current[tp] = l.Offsets()
+		} else {
+			current[tp] = Offsets{Synced: recoveryPoints[tp], HighWatermark: highWatermarks[tp], Start: starts[tp]}
+		}
+	}
+	d.mu.Unlock()
+	for _, c := range d.checkpoints() {
+		offsets := map[protocol.TopicPartition]int64{}
+		for tp, o := range current {
+			if offset := c.of(o); offset > 0 {
+				offsets[tp] = offset
+			}
+		}
+		if err := c.write(d.fs, offsets); err != nil {
+			return d.report(err)
+		}
+	}
+	return nil
+}
+
+// lowerCheckpoints makes sure that no checkpoint claims more than limit for these partitions, which must not be in service.
+func (d *logDir) lowerCheckpoints(limit int64, partitions ...protocol.TopicPartition) error {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	for _, c := range d.checkpoints() {
+		if !slices.ContainsFunc(partitions, func(tp protocol.TopicPartition) bool { return c.offsets[tp] > limit }) {
+			continue
+		}
+		offsets := maps.Clone(c.offsets)
+		for _, tp := range partitions {
+			if offsets[tp] = min(offsets[tp], limit); offsets[tp] == 0 {
+				delete(offsets, tp)
+			}
+		}
+		err := c.write(d.fs, offsets)
+		if IsShortage(err) && c == &d.highWatermarks {
+			// Knowing no high watermark is safe, and takes no space.
+			if err = errors.Join(d.remove(c.path), d.syncDir(d.path)); err == nil {
+				clear(c.offsets)
+			}
+		}
+		if err != nil {
+			return d.report(err)
+		}
+	}
+	return nil
+}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+
+	"gregor/protocol"
 )
 
 const leaderEpochFile = "leader-epoch-checkpoint"
@@ -24,11 +26,14 @@ type leaderEpochs struct {
 
 // assign records that epoch begins at offset, and forgets epochs that this leaves without records.
 func (e *leaderEpochs) assign(epoch int32, offset int64) {
-	if n := len(e.starts); epoch < 0 || n > 0 && e.starts[n-1].epoch == epoch && e.starts[n-1].offset <= offset {
+	if epoch < 0 {
 		return
 	}
-	for n := len(e.starts); n > 0 && (e.starts[n-1].epoch >= epoch || e.starts[n-1].offset >= offset); n-- {
+	for n := len(e.starts); n > 0 && (e.starts[n-1].epoch > epoch || e.starts[n-1].offset >= offset); n-- {
 		e.starts = e.starts[:n-1]
+	}
+	if n := len(e.starts); n > 0 && e.starts[n-1].epoch == epoch {
+		return
 	}
 	e.starts = append(e.starts, epochStart{epoch, offset})
 }
@@ -48,12 +53,54 @@ func (e *leaderEpochs) at(offset int64) int32 {
 // dropFrom forgets the epochs that begin at or above offset.
 func (e *leaderEpochs) dropFrom(offset int64) { e.starts = e.starts[:e.countThrough(offset-1)] }
 
-// dropBelow forgets what lies below the log start.
+// dropBelow forgets what lies below the log start, but for the epoch just before it: an emptied log still has a last one.
 func (e *leaderEpochs) dropBelow(start int64) {
-	if n := e.countThrough(start); n > 0 {
+	if n := e.countThrough(start - 1); n > 0 {
 		e.starts = e.starts[n-1:]
-		e.starts[0].offset = start
 	}
+}
+
+// StartEpoch records that the next record appended begins a leader epoch.
+func (l *Log) StartEpoch(epoch int32) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epochs.assign(epoch, l.End)
+}
+
+// EpochAt returns the leader epoch that offset was, or will be, written in, or -1 if that is unknown.
+func (l *Log) EpochAt(offset int64) int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs.at(offset)
+}
+
+// LastEpoch returns the leader epoch of the last batch, or -1 if that is unknown.
+func (l *Log) LastEpoch() int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs.at(l.End - 1)
+}
+
+// EndOfEpoch returns the latest leader epoch that is at most the one asked for, and the offset where the next begins.
+// An epoch from before all that the log knows ends where those begin. With none known, both are -1.
+func (l *Log) EndOfEpoch(asked int32) protocol.EpochEnd {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	starts := l.epochs.starts
+	if len(starts) == 0 || asked < 0 {
+		return protocol.EpochEnd{Epoch: -1, End: -1}
+	}
+	found := protocol.EpochEnd{Epoch: asked, End: l.End}
+	next := sort.Search(len(starts), func(i int) bool { return starts[i].epoch > asked })
+	if next > 0 {
+		found.Epoch = starts[next-1].epoch
+	}
+	if next < len(starts) {
+		found.End = max(starts[next].offset, l.Start)
+	}
+	return found
 }
 
 // loadEpochs reports whether the file was there and whole.

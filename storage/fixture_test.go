@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -101,6 +102,7 @@ func (s *store) log(tp protocol.TopicPartition) *Log {
 	s.t.Helper()
 	l, err := s.Open(tp, s.topic)
 	must(s.t, err)
+	l.Trust()
 	return l
 }
 
@@ -213,4 +215,9 @@ func wantCode(t testing.TB, err error, want protocol.Code) {
 	if got := protocol.CodeOf(err); got != want {
 		t.Fatalf("got %v (%v), want %v", got, err, want)
 	}
+}
+
+func isLoss(err error) bool {
+	_, ok := errors.AsType[*LossError](err)
+	return ok
 }

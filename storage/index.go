@@ -95,6 +95,21 @@ func (x *index) reset(exists bool) error {
 	return x.file.create()
 }
 
+// truncate cuts the file after the last stored entry that is low. The index must be loaded again before use.
+func (x *index) truncate(low func(indexEntry) bool) (err error) {
+	kept := sort.Search(x.stored, func(i int) bool {
+		var entry [1]indexEntry
+		if err == nil {
+			_, err = x.read(entry[:], i)
+		}
+		return !low(entry[0])
+	})
+	if err != nil {
+		return err
+	}
+	return x.file.truncate(int64(kept * x.entryBytes()))
+}
+
 // read fills entries, at most a page of them, from the file's entry number from.
 func (x *index) read(entries []indexEntry, from int) ([]indexEntry, error) {
 	buffer := smallBuffers.Get().(*[smallBufferBytes]byte)

@@ -36,106 +36,117 @@ func (d *logDir) createLog(tp protocol.TopicPartition, id protocol.TopicID, conf
 	}
 	first, err := l.createSegment(0)
 	l.topicID, l.segments, l.owed.creation = id, []*segment{first}, true
+	l.doubted.Store(true)
 	return l, err
 }
 
-// loadLog opens a log that is on disk, recovering it unless the last stop was clean.
-func (d *logDir) loadLog(tp protocol.TopicPartition, id protocol.TopicID, config conf.Topic, clean bool) (_ *Log, err error) {
-	l := d.newLog(tp, config)
-	l.topicID = id
+// loadLog opens a log that is on disk. check must leave the active segment loaded.
+func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets, check func(*Log, listing) error) (_ *Log, err error) {
+	l := d.newLog(tp, topic.Config)
+	l.topicID = topic.ID
 	defer func() {
 		if err != nil {
 			l.dropFiles()
 		}
 	}()
-	saved := d.savedOffsets(tp)
-	withTxnIndex, err := l.listFiles(saved.Start)
+	files, err := l.listFiles(saved)
 	if err != nil {
 		return nil, err
 	}
-	if clean {
-		if clean, err = l.active().endsWell(saved.Synced); err != nil {
-			return nil, err
-		}
+	if err := check(l, files); err != nil {
+		return nil, err
 	}
-	if !clean {
-		if err := l.recover(saved.Synced); err != nil {
+	for _, name := range files.leftovers {
+		if err := d.remove(filepath.Join(l.path, name)); err != nil {
 			return nil, err
 		}
 	}
 	l.End, l.activeSize = l.active().end, l.active().size.Load()
 	l.Start, l.Synced = min(max(saved.Start, l.segments[0].base), l.End), l.End
-	if err := l.loadState(withTxnIndex); err != nil {
+	if err := l.loadState(files.withTxnIndex); err != nil {
 		return nil, err
 	}
 	l.setHighWatermark(saved.HighWatermark)
 	if err := l.startRollClock(); err != nil {
 		return nil, err
 	}
+	if l.latestSnapshot() < l.active().base && len(l.segments) > 1 {
+		l.oweSnapshot() // or retention could take the only record of a producer
+	}
 	// What recovery found may be only in the page cache of the process that died.
 	return l, l.sync()
 }
 
-// listFiles finds the segments and snapshots, clears away leftovers, and returns the bases that have a .txnindex.
-func (l *Log) listFiles(start int64) (withTxnIndex []int64, err error) {
+// listing is what a log's directory and checkpoints say besides its segments and snapshots.
+type listing struct {
+	recoveryPoint int64
+	withTxnIndex  []int64 // the bases of segments that have one
+	leftovers     []string
+	// firstAltered is the base of the first segment that something other than a broker seems to have written or removed.
+	firstAltered int64
+	// missing has the bases of synced segments of which only an index is left.
+	missing []int64
+}
+
+// listFiles finds the segments and snapshots.
+func (l *Log) listFiles(saved Offsets) (listing, error) {
+	files := listing{recoveryPoint: saved.Synced, firstAltered: math.MaxInt64}
 	infos, err := l.dir.fs.ReadDir(l.path)
 	if err != nil {
-		return nil, err
+		return files, err
 	}
-	var leftovers []string
+	var previous vfs.Info
+	retired := map[int64]bool{}
 	for _, info := range infos {
 		if strings.HasSuffix(info.Name, ".swap") {
-			return nil, fmt.Errorf("%s is from a compaction that Apache Kafka did not finish: start and stop Kafka once on this dir", info.Name)
+			return files, fmt.Errorf("%s is from a compaction that Apache Kafka did not finish: start and stop Kafka once on this dir", info.Name)
 		}
-		if base, suffix, ok := parseSegmentName(info.Name); ok && suffix == logSuffix {
-			l.segments = append(l.segments, l.newSegment(base, info.Size))
+		base, suffix, ok := parseSegmentName(info.Name)
+		if !ok || suffix != logSuffix {
+			retired[base] = retired[base] || ok && (suffix == logSuffix+deletedSuffix || strings.HasSuffix(suffix, cutSuffix))
+			continue
 		}
+		// A broker never writes to a segment after the next one, or after it has stopped.
+		if len(l.segments) > 0 && previous.ModTime.After(info.ModTime) {
+			files.firstAltered = min(files.firstAltered, l.active().base)
+		}
+		if !l.dir.stoppedAt.IsZero() && info.ModTime.After(l.dir.stoppedAt) {
+			files.firstAltered = min(files.firstAltered, base)
+		}
+		l.segments, previous = append(l.segments, l.newSegment(base, info.Size)), info
 	}
 	for _, info := range infos {
 		base, suffix, ok := parseSegmentName(info.Name)
 		switch ext := filepath.Ext(info.Name); {
 		case ext == vfs.TempSuffix, ok && (ext == deletedSuffix || ext == ".cleaned"):
-			leftovers = append(leftovers, info.Name)
-		case ok && suffix == snapshotSuffix:
-			l.snapshots = append(l.snapshots, base)
-		case ok && (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == txnIndexSuffix):
-			if len(l.segments) == 0 || l.segments[l.segmentOf(base)].base != base {
-				leftovers = append(leftovers, info.Name)
-			} else if suffix == txnIndexSuffix {
-				withTxnIndex = append(withTxnIndex, base)
+			// At once, since recovery may need the room.
+			if err := l.dir.remove(filepath.Join(l.path, info.Name)); err != nil {
+				return files, err
 			}
-		}
-	}
-	for _, name := range leftovers {
-		if err := l.dir.remove(filepath.Join(l.path, name)); err != nil {
-			return nil, err
+		case !ok:
+		case suffix == snapshotSuffix:
+			l.snapshots = append(l.snapshots, base)
+		case suffix != indexSuffix && suffix != timeIndexSuffix && suffix != txnIndexSuffix:
+		case len(l.segments) > 0 && l.segments[l.segmentOf(base)].base == base:
+			if suffix == txnIndexSuffix {
+				files.withTxnIndex = append(files.withTxnIndex, base)
+			}
+		case len(l.segments) == 0 && base == saved.Start: // about to be replaced
+		case saved.Start <= base && base < saved.Synced && !retired[base]:
+			files.missing = append(files.missing, base)
+			fallthrough
+		default:
+			files.leftovers = append(files.leftovers, info.Name)
 		}
 	}
 	if len(l.segments) == 0 {
-		first, err := l.createSegment(start)
+		first, err := l.createSegment(saved.Start)
 		if err != nil {
-			return nil, err
+			return files, err
 		}
 		l.segments, l.owed.dirEntries = []*segment{first}, true
 	}
-	return withTxnIndex, nil
-}
-
-// endsWell loads the active segment after a clean stop, and reports whether it ends as that stop left it.
-func (s *segment) endsWell(recoveryPoint int64) (bool, error) {
-	summary, err := s.describe()
-	if err != nil {
-		return false, err
-	}
-	scan := s.scan(int64(s.offsets.last.value), s.size.Load())
-	defer scan.close()
-	for scan.next() {
-		scan.verify()
-	}
-	if isDamage(scan.err) {
-		return false, nil
-	}
-	return summary.end == recoveryPoint, scan.err
+	return files, nil
 }
 
 // loadState restores producers, leader epochs and aborted transactions from their files and the batches after them.
@@ -174,20 +185,14 @@ func (l *Log) loadState(withTxnIndex []int64) error {
 	l.epochs.dropBelow(l.Start)
 	l.firstUndecided = l.producers.firstUndecided()
 
-	rest := l.aborted
 	for i, s := range l.segments {
-		_, end := l.bounds(i)
-		n := 0
-		for n < len(rest) && rest[n].lastOffset < end {
-			n++
-		}
-		if !slices.Equal(rest[:n], indexed[i]) {
-			if err := s.writeTxnIndex(rest[:n]); err != nil {
+		if aborted := l.abortedIn(i); !slices.Equal(aborted, indexed[i]) {
+			if err := s.writeTxnIndex(aborted); err != nil {
 				return err
 			}
 		}
-		rest = rest[n:]
 	}
+	l.txnIndexed = l.End
 	return nil
 }
 

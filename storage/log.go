@@ -20,15 +20,18 @@ type Log struct {
 	path      string
 	logger    logrus.FieldLogger
 	config    atomic.Pointer[conf.Topic]
-	topicID   protocol.TopicID // used only by Manager.Open
+	topicID   protocol.TopicID // used only by the Manager's calls
+	doubted   atomic.Bool
+	closed    atomic.Bool // changes only under both syncMu and writeMu
 
 	// syncMu makes syncs take turns, and guards the files that only they write.
 	syncMu    sync.Mutex
 	snapshots []int64 // offsets of the .snapshot files, rising
+	// txnIndexed is the offset below which the .txnindex files list every aborted transaction.
+	txnIndexed int64
 
 	// writeMu makes writers take turns. Readers never take it, so a slow write does not stall them.
 	writeMu   sync.Mutex
-	closed    bool
 	producers producers
 	roll      rollClock
 	run       run
@@ -106,27 +109,29 @@ func (l *Log) AdvanceHighWatermark(offset int64) bool {
 	return l.HighWatermark > before
 }
 
+// AdvanceStart gives up the committed records below offset. Their files go at the next retention check.
+func (l *Log) AdvanceStart(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset = min(offset, l.HighWatermark); offset > l.Start {
+		l.Start = offset
+		l.setHighWatermark(l.HighWatermark)
+		l.epochs.dropBelow(l.Start)
+	}
+}
+
+// Doubted reports whether the log may lack records that it once had: it went through a crash, or was made
+// where there might have been one before. That outlasts restarts, until Trust.
+func (l *Log) Doubted() bool { return l.doubted.Load() }
+
+// Trust ends the doubt, once the cluster has taken it into account.
+func (l *Log) Trust() { l.doubted.Store(false) }
+
 // Config returns the topic's settings, which the caller must not change.
 func (l *Log) Config() *conf.Topic { return l.config.Load() }
 
 // SetConfig replaces the topic's settings.
 func (l *Log) SetConfig(config conf.Topic) { l.config.Store(&config) }
-
-// StartEpoch records that the next record appended begins a leader epoch.
-func (l *Log) StartEpoch(epoch int32) {
-	l.writeMu.Lock()
-	defer l.writeMu.Unlock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.epochs.assign(epoch, l.End)
-}
-
-// EpochAt returns the leader epoch that offset was, or will be, written in, or -1 if that is unknown.
-func (l *Log) EpochAt(offset int64) int32 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.epochs.at(offset)
-}
 
 // timeOf returns an entry's time for the purpose of rolling: its own if it has one.
 func timeOf(h *record.Header, now time.Time) int64 {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -37,19 +36,24 @@ type logDir struct {
 	path     string
 	lock     io.Closer
 	identity Identity
-	// stoppedCleanly is what the marker said when the dir was locked.
-	stoppedCleanly bool
+	// stoppedAt is the time of the clean-shutdown marker when the dir was locked, or zero if there was none.
+	stoppedAt time.Time
+	// deleted names the directories that an earlier process did not finish removing.
+	deleted []string
 
 	syncSlots     chan struct{}
 	failed        atomic.Pointer[protocol.Error]
 	lastComplaint atomic.Int64
+	allowance     atomic.Int64
 
 	checkpointMu                           sync.Mutex
 	recoveryPoints, highWatermarks, starts offsetCheckpoint
 
 	mu sync.Mutex
-	// logs has every partition with a directory here. The value is nil until it is loaded.
-	logs     map[protocol.TopicPartition]*Log
+	// logs has every partition that has, or should have, a directory here. The value is nil until it is loaded.
+	logs map[protocol.TopicPartition]*Log
+	// losses saves recovering a log again only to find the same damage.
+	losses   map[protocol.TopicPartition]*LossError
 	removals map[*file]*time.Timer
 }
 
@@ -62,6 +66,7 @@ func (m *Manager) lockDir(path string) (*logDir, error) {
 		highWatermarks: offsetCheckpoint{path: filepath.Join(path, "replication-offset-checkpoint"), of: func(o Offsets) int64 { return o.HighWatermark }},
 		starts:         offsetCheckpoint{path: filepath.Join(path, "log-start-offset-checkpoint"), of: func(o Offsets) int64 { return o.Start }},
 		logs:           map[protocol.TopicPartition]*Log{},
+		losses:         map[protocol.TopicPartition]*LossError{},
 		removals:       map[*file]*time.Timer{},
 	}
 	err := vfs.MkdirAll(d.fs, path)
@@ -95,11 +100,13 @@ func (d *logDir) survey() error {
 	for _, info := range infos {
 		if tp, ok := parseLogName(info.Name); ok && info.IsDir {
 			d.logs[tp] = nil
-		} else {
-			present[info.Name] = true
+		} else if info.IsDir && deletedLogName.MatchString(info.Name) {
+			d.deleted = append(d.deleted, info.Name)
+		} else if info.Name == cleanShutdownFile {
+			d.stoppedAt = info.ModTime
 		}
+		present[info.Name] = true
 	}
-	d.stoppedCleanly = present[cleanShutdownFile]
 	for _, c := range d.checkpoints() {
 		if whole, err := c.read(d.fs); err != nil {
 			return err
@@ -111,7 +118,7 @@ func (d *logDir) survey() error {
 	return err
 }
 
-// parseLogName reads topic-N. Kafka's -delete, -future and -stray directories do not fit, and are left alone.
+// parseLogName reads topic-N. Kafka's -delete, -future and -stray directories do not fit.
 func parseLogName(name string) (protocol.TopicPartition, bool) {
 	dash := strings.LastIndexByte(name, '-')
 	partition, err := strconv.ParseUint(name[dash+1:], 10, 31)
@@ -133,40 +140,6 @@ func (d *logDir) loadedLogs() []*Log {
 		}
 	}
 	return logs
-}
-
-// savedOffsets returns what the checkpoints say of a partition.
-func (d *logDir) savedOffsets(tp protocol.TopicPartition) Offsets {
-	d.checkpointMu.Lock()
-	defer d.checkpointMu.Unlock()
-	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp]}
-}
-
-// checkpoint writes the checkpoints that are out of date. A log that is not loaded keeps its entries.
-func (d *logDir) checkpoint() error {
-	if err := d.failure(); err != nil {
-		return err
-	}
-	d.checkpointMu.Lock()
-	defer d.checkpointMu.Unlock()
-	for _, c := range d.checkpoints() {
-		offsets := map[protocol.TopicPartition]int64{}
-		d.mu.Lock()
-		for tp, l := range d.logs {
-			offset := c.offsets[tp]
-			if l != nil {
-				offset = c.of(l.Offsets())
-			}
-			if offset > 0 {
-				offsets[tp] = offset
-			}
-		}
-		d.mu.Unlock()
-		if err := c.write(d.fs, offsets); err != nil {
-			return d.report(err)
-		}
-	}
-	return nil
 }
 
 // remove removes a file that may already be gone.
@@ -200,26 +173,17 @@ func (d *logDir) syncDir(path string) error {
 	return err
 }
 
-func isOutOfFiles(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-}
-
-// isShortage reports an error that passes when something is freed, and says nothing of the disk's health.
-func isShortage(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || isOutOfFiles(err)
-}
-
 // report turns an I/O error into the retriable one that clients get. Unless it is a shortage, the dir has failed.
 func (d *logDir) report(err error) error {
 	if err == nil || protocol.CodeOf(err) != protocol.UnknownServerError {
 		return err
 	}
-	if isShortage(err) {
+	if IsShortage(err) {
 		d.complain(d.manager.options.Logger, err)
 	} else {
 		d.fail(err)
 	}
-	return protocol.Errorf(protocol.KafkaStorageError, "%v", err)
+	return fmt.Errorf("%w: %w", protocol.KafkaStorageError, err)
 }
 
 func (d *logDir) complain(logger logrus.FieldLogger, err error) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +25,8 @@ type Options struct {
 	Logger logrus.FieldLogger
 	// OnFailure hears, once for each dir, that nothing more can be written there. It must not block.
 	OnFailure func(error)
+	// WasDeleted reports whether a topic's deletion is on record. Without that, its logs are only ever set aside.
+	WasDeleted func(protocol.TopicID) bool
 
 	RetentionCheckInterval time.Duration
 	CheckpointInterval     time.Duration
@@ -43,7 +47,9 @@ const idleFileInterval = time.Minute
 type Manager struct {
 	options Options
 	dirs    []*logDir
-	files   fileCache
+	// unusable says why each of the other dirs could not be taken.
+	unusable []error
+	files    fileCache
 	// loaded says that Load removed the clean-shutdown markers and ran to its end.
 	loaded bool
 
@@ -69,18 +75,51 @@ func Lock(options Options) (*Manager, error) {
 	}
 	m := &Manager{options: options, stop: make(chan struct{})}
 	m.files.fs, m.files.limit = options.FS, options.MaxOpenFiles
-	for _, path := range options.Dirs {
-		d, err := m.lockDir(path)
-		if err == nil {
-			err = m.checkDistinct(d)
-			m.dirs = append(m.dirs, d)
-		}
-		if err != nil {
-			return nil, errors.Join(err, m.Close())
+	if err := m.lockDirs(); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	for _, err := range m.unusable {
+		options.Logger.WithError(err).Error("A log dir is offline, and so are its replicas")
+	}
+	// A log that was synced and has no directory is lost, not new.
+	for _, d := range m.dirs {
+		for tp := range d.recoveryPoints.offsets {
+			if m.find(tp) == nil {
+				d.logs[tp] = nil
+			}
 		}
 	}
 	return m, nil
 }
+
+// lockDirs goes on without a dir whose disk is failing, but only for a broker that has run before.
+func (m *Manager) lockDirs() error {
+	for _, path := range m.options.Dirs {
+		d, err := m.lockDir(path)
+		if _, ofTheDisk := errors.AsType[*fs.PathError](err); ofTheDisk {
+			m.unusable = append(m.unusable, err)
+			continue
+		} else if err != nil {
+			return err
+		}
+		err = m.checkDistinct(d)
+		if m.dirs = append(m.dirs, d); err != nil {
+			return err
+		}
+	}
+	if len(m.unusable) > 0 && !slices.ContainsFunc(m.dirs, func(d *logDir) bool { return d.identity.BrokerID != NoBrokerID }) {
+		return m.unusable[0]
+	}
+	return nil
+}
+
+// workingDirs returns the dirs that have not failed.
+func (m *Manager) workingDirs() []*logDir {
+	return slices.DeleteFunc(slices.Clone(m.dirs), func(d *logDir) bool { return d.failure() != nil })
+}
+
+// AllFailed reports whether no log dir is left to write to.
+func (m *Manager) AllFailed() bool { return len(m.workingDirs()) == 0 }
 
 func (m *Manager) checkDistinct(d *logDir) error {
 	for tp := range d.logs {
@@ -126,12 +165,19 @@ func (d *logDir) partitions() []protocol.TopicPartition {
 func (m *Manager) spawn(task func()) bool {
 	m.spawnMu.RLock()
 	defer m.spawnMu.RUnlock()
+	if m.stopping() {
+		return false
+	}
+	m.background.Go(task)
+	return true
+}
+
+func (m *Manager) stopping() bool {
 	select {
 	case <-m.stop:
-		return false
-	default:
-		m.background.Go(task)
 		return true
+	default:
+		return false
 	}
 }
 
@@ -155,7 +201,8 @@ func (m *Manager) every(interval time.Duration, task func()) {
 
 func (m *Manager) startChores() {
 	m.every(idleFileInterval, m.files.closeIdle)
-	for _, d := range m.dirs {
+	for _, d := range m.workingDirs() {
+		d.removeDeleted(d.deleted)
 		m.every(m.options.CheckpointInterval, func() { _ = d.checkpoint() }) // reported there
 		m.every(m.options.RetentionCheckInterval, func() { d.enforceRetention(time.Now()) })
 	}
@@ -191,12 +238,20 @@ func (d *logDir) close(loaded bool) error {
 	if !loaded {
 		return err
 	}
-	// A log that did not load still needs the recovery that it did not finish.
-	if err := cmp.Or(err, d.checkpoint()); err != nil || len(logs) < len(d.logs) {
+	// A log that did not load still needs its recovery, and a clean stop must not clear one of doubt.
+	if err := cmp.Or(err, d.checkpoint()); err != nil || len(logs) < len(d.logs) || slices.ContainsFunc(logs, (*Log).Doubted) {
 		return err
 	}
 	if err := vfs.WriteFile(d.fs, filepath.Join(d.path, cleanShutdownFile), nil); err != nil {
 		return err
 	}
 	return d.fs.SyncDir(d.path)
+}
+
+// Checkpoint makes every log's start offset durable.
+func (m *Manager) Checkpoint() (err error) {
+	for _, d := range m.workingDirs() {
+		err = cmp.Or(err, d.checkpoint())
+	}
+	return err
 }

@@ -1,11 +1,12 @@
 package storage
 
 import (
+	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -15,7 +16,6 @@ import (
 
 	"gregor/conf"
 	"gregor/protocol"
-	"gregor/zkclient"
 )
 
 // Topic is what ZooKeeper says of the topic that a log belongs to.
@@ -23,12 +23,16 @@ type Topic struct {
 	// ID is zero for a topic that has not been given one yet.
 	ID     protocol.TopicID
 	Config conf.Topic
+	// IsNew says that the replica has just been assigned, so its log cannot be in a dir that is offline.
+	IsNew bool
+	// AcceptLoss opens what is whole of a log that would otherwise give a LossError.
+	AcceptLoss bool
 }
 
 const progressInterval = 2 * time.Second
 
 // Load opens every log, in parallel, recovering those of a dir that did not
-// stop cleanly. A log that lookup does not know is set aside. One that cannot
+// stop cleanly. A log that lookup does not know is discarded. One that cannot
 // be opened is logged and left as it is, and Open will try again.
 func (m *Manager) Load(ctx context.Context, lookup func(protocol.TopicPartition) (Topic, bool)) error {
 	total, began := len(m.Partitions()), time.Now()
@@ -39,7 +43,11 @@ func (m *Manager) Load(ctx context.Context, lookup func(protocol.TopicPartition)
 		for _, d := range m.dirs {
 			dirs.Go(func() error { return d.load(ctx, lookup, &done) })
 		}
-		finished <- dirs.Wait()
+		err := dirs.Wait()
+		if ctx.Err() == nil && !m.AllFailed() {
+			err = nil // OnFailure has heard
+		}
+		finished <- cmp.Or(err, context.Cause(ctx))
 	}()
 	progress := time.NewTicker(progressInterval)
 	defer progress.Stop()
@@ -63,29 +71,33 @@ func (m *Manager) Load(ctx context.Context, lookup func(protocol.TopicPartition)
 
 func (d *logDir) load(ctx context.Context, lookup func(protocol.TopicPartition) (Topic, bool), done *atomic.Int64) error {
 	logger, partitions := d.manager.options.Logger, d.partitions()
-	if d.stoppedCleanly {
+	if !d.stoppedAt.IsZero() {
 		// Gone for good before anything changes, so that a crash from here on leads to recovery.
 		if err := errors.Join(d.remove(filepath.Join(d.path, cleanShutdownFile)), d.fs.SyncDir(d.path)); err != nil {
-			return fmt.Errorf("cannot write to log dir %s: %w", d.path, err)
+			d.fail(err)
+			return d.failure()
 		}
 	} else if len(partitions) > 0 {
 		logger.Infof("Recovering %d logs in %s, which was not closed cleanly", len(partitions), d.path)
 	}
 	var loading errgroup.Group
 	loading.SetLimit(d.manager.options.RecoveryThreadsPerDir)
+	var unknown []protocol.TopicPartition
 	for _, tp := range partitions {
+		topic, known := lookup(tp)
+		if !known {
+			unknown = append(unknown, tp)
+			continue
+		}
 		loading.Go(func() error {
 			if err := errors.Join(context.Cause(ctx), d.failure()); err != nil {
 				return err
 			}
 			defer done.Add(1)
-			var err error
-			if topic, known := lookup(tp); known {
-				_, err = d.open(tp, topic, d.stoppedCleanly)
-			} else {
-				err = d.setAside(tp, "ZooKeeper has no such partition")
-			}
-			if err != nil {
+			_, err := d.open(tp, topic, !d.stoppedAt.IsZero())
+			if _, lost := errors.AsType[*LossError](err); lost {
+				logger.WithField("partition", tp.String()).WithError(err).Error(lossRemedy)
+			} else if err != nil {
 				logger.WithField("partition", tp.String()).WithError(err).Error("The log cannot be opened, and stays offline")
 			}
 			return nil
@@ -94,12 +106,13 @@ func (d *logDir) load(ctx context.Context, lookup func(protocol.TopicPartition) 
 	if err := loading.Wait(); err != nil {
 		return err
 	}
-	_ = d.checkpoint() // if the disk is only full, the old checkpoints still hold
+	_ = d.discard(unknown, "ZooKeeper has no such partition", nil) // reported there; they stay out of service
+	_ = d.checkpoint()                                             // if the disk is only full, the old checkpoints still hold
 	return d.failure()
 }
 
 // Open returns a partition's log, creating it in the dir with the fewest if
-// there is none. Calls for one partition must not overlap.
+// there is none. Calls that name the same partition, here and to Truncate and Discard, must not overlap.
 func (m *Manager) Open(tp protocol.TopicPartition, topic Topic) (*Log, error) {
 	if parsed, ok := parseLogName(tp.String()); !ok || parsed != tp {
 		return nil, protocol.Errorf(protocol.InvalidTopic, "%q cannot name a directory", tp)
@@ -109,22 +122,43 @@ func (m *Manager) Open(tp protocol.TopicPartition, topic Topic) (*Log, error) {
 			return l, err
 		}
 	}
-	d := m.reserve(tp)
-	l, err := d.createLog(tp, topic.ID, topic.Config)
-	if err == nil {
-		err = d.admit(l)
+	if err := m.checkAbsent(topic); err != nil {
+		return nil, err
 	}
+	d := m.reserve(tp)
+	if d == nil {
+		return nil, protocol.Errorf(protocol.KafkaStorageError, "every log dir has failed")
+	}
+	// Entries left by an earlier log of this name would make the new one look damaged.
+	if err := d.lowerCheckpoints(0, tp); err != nil {
+		d.forget(tp)
+		return nil, err
+	}
+	l, err := d.createLog(tp, topic.ID, topic.Config)
 	if err != nil {
 		return nil, d.report(err)
 	}
+	d.setLog(tp, l)
 	return l, nil
+}
+
+// checkAbsent keeps a log that was not found from being made anew while it may be in a dir that cannot be read.
+func (m *Manager) checkAbsent(topic Topic) error {
+	if len(m.unusable) > 0 && !topic.IsNew {
+		return protocol.Errorf(protocol.KafkaStorageError, "the log may be in a dir that is offline: %v", m.unusable[0])
+	}
+	return nil
 }
 
 // reserve counts a new partition in the emptiest dir at once, so that logs created side by side spread out.
 func (m *Manager) reserve(tp protocol.TopicPartition) *logDir {
 	m.reserveMu.Lock()
 	defer m.reserveMu.Unlock()
-	d := slices.MinFunc(m.dirs, func(a, b *logDir) int { return a.logCount() - b.logCount() })
+	dirs := m.workingDirs()
+	if len(dirs) == 0 {
+		return nil
+	}
+	d := slices.MinFunc(dirs, func(a, b *logDir) int { return a.logCount() - b.logCount() })
 	d.setLog(tp, nil)
 	return d
 }
@@ -141,33 +175,31 @@ func (d *logDir) setLog(tp protocol.TopicPartition, l *Log) {
 	d.logs[tp] = l
 }
 
-// admit puts a log in service. If the checkpoints say more than it holds, as
-// when it replaces one that is gone, they are corrected before it takes a write.
-func (d *logDir) admit(l *Log) error {
-	d.setLog(l.partition, l)
-	saved, end := d.savedOffsets(l.partition), l.Offsets().End
-	if max(saved.Synced, saved.HighWatermark, saved.Start) <= end {
-		return nil
-	}
-	err := d.checkpoint()
-	if err != nil {
-		d.setLog(l.partition, nil)
+// admit puts a log in service. If the checkpoints say more than it holds, they are corrected before it takes a write.
+func (d *logDir) admit(l *Log) (*Log, error) {
+	if err := d.lowerCheckpoints(l.Offsets().End, l.partition); err != nil {
 		l.dropFiles()
+		return nil, err
 	}
-	return err
+	d.setLog(l.partition, l)
+	return l, nil
 }
 
-// open returns a log of this dir, loading it if need be. It returns nil if what is there belongs to an earlier topic.
+// open returns a log of this dir, loading it if need be. It returns nil if there is none, or it belongs to an earlier topic.
 func (d *logDir) open(tp protocol.TopicPartition, topic Topic, clean bool) (_ *Log, err error) {
+	if err := d.failure(); err != nil {
+		return nil, err
+	}
 	d.mu.Lock()
-	l := d.logs[tp]
+	l, loss := d.logs[tp], d.losses[tp]
 	d.mu.Unlock()
 	var stored protocol.TopicID
 	if l != nil {
 		stored = l.topicID
 	} else if _, err := d.fs.Stat(filepath.Join(d.path, tp.String())); errors.Is(err, fs.ErrNotExist) {
-		d.forget(tp) // creating it had failed
-		return nil, nil
+		if restored, err := d.restoreDir(tp, topic); !restored {
+			return nil, err
+		}
 	} else if stored, err = d.readTopicID(tp); err != nil {
 		return nil, err
 	}
@@ -179,52 +211,69 @@ func (d *logDir) open(tp protocol.TopicPartition, topic Topic, clean bool) (_ *L
 		}
 		stored = topic.ID
 	default:
-		return nil, d.setAside(tp, fmt.Sprintf("it belongs to topic id %v, and the topic's is now %v", stored, topic.ID))
+		return nil, d.discard([]protocol.TopicPartition{tp}, fmt.Sprintf("it belongs to topic id %v, and the topic's is now %v", stored, topic.ID), nil)
 	}
 	if l != nil {
 		l.topicID = stored
 		l.SetConfig(topic.Config)
 		return l, nil
 	}
-	if l, err = d.loadLog(tp, stored, topic.Config, clean); err != nil {
+	if loss != nil && !topic.AcceptLoss {
+		return nil, loss
+	}
+	topic.ID = stored
+	l, err = d.loadLog(tp, topic, d.savedOffsets(tp), func(l *Log, files listing) error { return l.check(files, clean, topic.AcceptLoss) })
+	loss, _ = errors.AsType[*LossError](err)
+	d.mu.Lock()
+	d.losses[tp] = loss
+	d.mu.Unlock()
+	if err != nil {
 		return nil, err
 	}
-	if err := d.admit(l); err != nil {
-		return nil, err
+	return d.admit(l)
+}
+
+// restoreDir deals with a log whose directory is missing, and reports whether it made an empty one to be loaded.
+func (d *logDir) restoreDir(tp protocol.TopicPartition, topic Topic) (bool, error) {
+	saved := d.savedOffsets(tp)
+	if saved.Synced == 0 {
+		d.forget(tp) // creating it had failed
+		return false, nil
 	}
-	return l, nil
+	if err := d.manager.checkAbsent(topic); err != nil {
+		return false, err
+	}
+	if saved.Synced > saved.Start && !topic.AcceptLoss {
+		return false, &LossError{cause: errors.New("its directory is missing, or was on a disk that has been replaced")}
+	}
+	err := d.fs.Mkdir(filepath.Join(d.path, tp.String()))
+	return err == nil, err
+}
+
+// MarkLost records that those of these partitions which have no log here had one on a disk that is gone. It comes before Load.
+func (m *Manager) MarkLost(partitions []protocol.TopicPartition) error {
+	marked := map[*logDir][]protocol.TopicPartition{}
+	for _, tp := range partitions {
+		if m.find(tp) == nil {
+			d := m.reserve(tp)
+			marked[d] = append(marked[d], tp)
+		}
+	}
+	for d, partitions := range marked {
+		offsets := maps.Clone(d.recoveryPoints.offsets)
+		for _, tp := range partitions {
+			offsets[tp] = 1 // how much there was is unknown
+		}
+		if err := d.recoveryPoints.write(d.fs, offsets); err != nil {
+			return fmt.Errorf("cannot write to log dir %s: %w", d.path, err)
+		}
+	}
+	return nil
 }
 
 func (d *logDir) forget(tp protocol.TopicPartition) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.logs, tp)
-}
-
-// setAside renames a log to a name that neither Gregor nor Kafka loads. Nothing deletes it.
-func (d *logDir) setAside(tp protocol.TopicPartition, reason string) error {
-	d.mu.Lock()
-	l := d.logs[tp]
-	d.logs[tp] = nil
-	d.mu.Unlock()
-	if l != nil {
-		if err := l.close(); err != nil {
-			return d.report(err)
-		}
-	}
-	name := retiredLogName(tp, "stray")
-	if err := d.fs.Rename(filepath.Join(d.path, tp.String()), filepath.Join(d.path, name)); err != nil {
-		return d.report(err)
-	}
-	d.forget(tp)
-	d.manager.options.Logger.WithField("partition", tp.String()).Warnf("Set the log aside as %s, because %s", filepath.Join(d.path, name), reason)
-	return d.report(d.syncDir(d.path))
-}
-
-// retiredLogName is Kafka's topic-N.UNIQUE-why, with the topic shortened if the name would be too long.
-func retiredLogName(tp protocol.TopicPartition, why string) string {
-	const maxNameBytes = 255
-	unique := zkclient.NewUUID()
-	suffix := fmt.Sprintf("-%d.%s-%s", tp.Partition, hex.EncodeToString(unique[:]), why)
-	return tp.Topic[:min(len(tp.Topic), maxNameBytes-len(suffix))] + suffix
+	delete(d.losses, tp)
 }

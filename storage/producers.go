@@ -67,9 +67,11 @@ func follows(h *record.Header, epoch int16, lastSequence int32) bool {
 }
 
 // check returns the original if h is a retry, and an error if it is out of turn.
-func (ps *producers) check(h *record.Header) (*producerBatch, error) {
+func (ps *producers) check(h *record.Header, followsRefusal bool) (*producerBatch, error) {
 	p := ps.byID[h.ProducerID]
-	if p == nil {
+	if p == nil && followsRefusal {
+		return nil, protocol.Errorf(protocol.OutOfOrderSequenceNumber, "producer %d sent sequence %d after a batch that was refused", h.ProducerID, h.BaseSequence)
+	} else if p == nil {
 		return nil, nil // it may have expired, so it may resume anywhere
 	}
 	if h.ProducerEpoch < p.epoch {

@@ -111,13 +111,15 @@ func TestProducerOutlivesItsRecordsAndExpiresByTheBrokersClock(t *testing.T) {
 }
 
 func TestSnapshotOfLostRecordsDoesNotComeBack(t *testing.T) {
-	fsys, config := vfs.NewMem(), topicConfig(t, "unclean.leader.election.enable=true")
+	fsys, config := vfs.NewMem(), topicConfig(t)
 	s := openStore(t, fsys, config)
 	wantStoredAt(t, appendBatch(s.log(orders), sequenced(0, 0, 0, 1)), 0)
 	must(t, s.close())
 	edit(t, fsys, ordersPath+segmentName(0, logSuffix), func([]byte) []byte { return nil })
 
-	l := openStore(t, fsys, config).log(orders)
+	s = openStore(t, fsys, config)
+	s.topic.AcceptLoss = true
+	l := s.log(orders)
 	fill(t, l, 2, 1)
 	must(t, l.Sync())
 	l = openStore(t, fsys.AfterPowerCut(nil), config).log(orders)

@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"io/fs"
-	"sort"
 
 	"gregor/protocol"
 )
@@ -15,12 +14,16 @@ type Isolation int8
 const (
 	ReadUncommitted Isolation = iota // up to the high watermark
 	ReadCommitted                    // up to the last stable offset
+	ReadAll                          // up to the log's end, for followers
 )
 
 // Limit returns the offset below which a reader with this isolation stays.
 func (o Offsets) Limit(isolation Isolation) int64 {
-	if isolation == ReadCommitted {
+	switch isolation {
+	case ReadCommitted:
 		return o.LastStable
+	case ReadAll:
+		return o.End
 	}
 	return o.HighWatermark
 }
@@ -107,8 +110,7 @@ func (v *view) readFrom(i int, first location, limit int64, r Read, result *Read
 }
 
 func (v *view) abortedBetween(from, to int64) (found []protocol.AbortedTransaction) {
-	start := sort.Search(len(v.aborted), func(i int) bool { return v.aborted[i].lastOffset >= from })
-	for _, t := range v.aborted[start:] {
+	for _, t := range v.aborted[v.abortedBelow(from):] {
 		if t.firstOffset < to {
 			found = append(found, protocol.AbortedTransaction{ProducerID: t.producerID, FirstOffset: t.firstOffset})
 		}
@@ -124,7 +126,7 @@ func (l *Log) readFailure(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, fs.ErrClosed):
+	case errors.Is(err, fs.ErrClosed), errors.Is(err, fs.ErrNotExist) && l.closed.Load():
 		return protocol.NotLeaderOrFollower // the segment went meanwhile, and a retry will learn why
 	case isDamage(err):
 		l.dir.complain(l.logger, err)

@@ -179,7 +179,7 @@ func TestDamageToSyncedRecordsIsNeverCutUnasked(t *testing.T) {
 			for range 2 { // a clean stop must not make the broker forget
 				s = openStore(t, fsys, topicConfig(t))
 				_, err := s.Open(orders, s.topic)
-				if !errors.Is(err, ErrDataLoss) || !strings.Contains(err.Error(), "unclean.leader.election.enable") {
+				if !isLoss(err) || !s.hasLogged("unclean.leader.election.enable") {
 					t.Fatalf("got %v", err)
 				}
 				if now, _ := vfs.ReadFile(fsys, path); !bytes.Equal(now, damaged) || checkValues(t, s.log(healthy)).End != 5 {
@@ -189,7 +189,7 @@ func TestDamageToSyncedRecordsIsNeverCutUnasked(t *testing.T) {
 			}
 
 			s = openStore(t, fsys, topicConfig(t))
-			s.topic.Config.UncleanLeaderElection = true
+			s.topic.AcceptLoss = true
 			if end := checkValues(t, s.log(orders)).End; end != 2 {
 				t.Errorf("the log ends at %d", end)
 			}
@@ -266,8 +266,8 @@ func TestStopWhileLoadingDoesNotCountAsClean(t *testing.T) {
 	must(t, s.close())
 	s, err = lockStore(t, fsys.AfterPowerCut(nil), config)
 	must(t, err)
-	if d := s.dirs[0]; d.stoppedCleanly || d.savedOffsets(orders).Synced != 3 {
-		t.Errorf("clean is %v, with checkpoints %+v", d.stoppedCleanly, d.savedOffsets(orders))
+	if d := s.dirs[0]; !d.stoppedAt.IsZero() || d.savedOffsets(orders).Synced != 3 {
+		t.Errorf("stopped at %v, with checkpoints %+v", d.stoppedAt, d.savedOffsets(orders))
 	}
 }
 

@@ -2,14 +2,13 @@ package storage
 
 import (
 	"slices"
-	"sort"
 	"time"
 )
 
 // enforceRetention deletes expired segments from every log of the dir.
 //
-// The order makes every crash point safe. First each log saves the producer
-// state that its old segments hold, and raises its start offset. Then one
+// The order makes every crash point safe. First each log raises its start offset,
+// and saves the producer state that its old segments hold. Then one
 // checkpoint records all the start offsets. Only then are files renamed, and
 // later removed; any that a crash brings back lie below the start offset.
 func (d *logDir) enforceRetention(now time.Time) {
@@ -20,6 +19,7 @@ func (d *logDir) enforceRetention(now time.Time) {
 			_ = l.readFailure(err) // reported; the other logs go on
 		}
 		if v := l.currentView(); v.segmentOf(v.Start) > 0 {
+			_ = l.saveState() // reported there
 			trimmed = append(trimmed, l)
 		}
 	}
@@ -45,22 +45,13 @@ func (l *Log) expireProducers(before time.Time) {
 func (l *Log) expireSegments(now time.Time) error {
 	v := l.currentView()
 	start, err := l.retainedFrom(&v, now)
-	if err != nil || start <= v.Start {
+	if err != nil {
 		return err
 	}
-	if start == v.End && v.activeSize > 0 {
-		if !l.rollIfStillAt(v.End, v.active()) {
-			start = v.active().base
-		}
+	if start == v.End && v.activeSize > 0 && !l.rollIfStillAt(v.End, v.active()) {
+		start = v.active().base
 	}
-	if err := l.saveState(); err != nil && l.dir.failure() != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.Start = max(l.Start, min(start, l.HighWatermark))
-	l.setHighWatermark(l.HighWatermark)
-	l.epochs.dropBelow(l.Start)
+	l.AdvanceStart(start)
 	return nil
 }
 
@@ -117,7 +108,7 @@ func (l *Log) deleteSegmentsBelowStart() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	l.writeMu.Lock()
-	if l.closed {
+	if l.closed.Load() {
 		l.writeMu.Unlock()
 		return nil
 	}
@@ -126,7 +117,7 @@ func (l *Log) deleteSegmentsBelowStart() error {
 	gone := l.segments[:n]
 	l.segments = slices.Clone(l.segments[n:])
 	first := l.segments[0].base
-	l.aborted = l.aborted[sort.Search(len(l.aborted), func(i int) bool { return l.aborted[i].lastOffset >= first }):]
+	l.aborted = l.aborted[l.abortedBelow(first):]
 	l.owed.sealed = slices.DeleteFunc(l.owed.sealed, func(s *segment) bool { return s.base < first })
 	l.mu.Unlock()
 	l.writeMu.Unlock()

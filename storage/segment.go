@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -142,7 +143,7 @@ func (s *segment) load() error {
 	}
 	usable, err := s.loadIndexes()
 	if err == nil && usable {
-		err = s.observeFrom(int64(s.offsets.last.value), false)
+		err = s.observeFrom(int64(s.offsets.last.value), s.size.Load(), nil)
 	}
 	if err != nil && !isDamage(err) {
 		return err
@@ -186,20 +187,33 @@ func (s *segment) indexes(yield func(suffix string, x *index) bool) {
 // repairIndexes rebuilds the indexes of a segment whose entries are trusted.
 func (s *segment) repairIndexes() error {
 	s.owner.logger.Warnf("Rebuilding the indexes of %s, which do not match it", segmentName(s.base, logSuffix))
-	err := s.rebuildIndexes(false)
+	err := s.rebuildIndexes(nil)
 	if err != nil && !isDamage(err) {
 		return err
 	}
 	// What precedes any damage is indexed and can be read. A reader that reaches the damage is told.
 	s.indexMaxTimestamp()
-	if err := s.storeIndexes(); !isShortage(err) {
+	if err := s.storeIndexes(); !IsShortage(err) {
 		return errors.Join(err, s.offsets.file.sync(), s.times.file.sync())
 	}
 	return nil
 }
 
+// gapRule says whether an entry may follow a gap in the offsets.
+type gapRule func(gapStart int64, h *record.Header) bool
+
 // rebuildIndexes indexes the segment afresh, up to the damage if it returns a damageError.
-func (s *segment) rebuildIndexes(verify bool) error {
+// Given a rule, it trusts neither checksums nor offsets.
+func (s *segment) rebuildIndexes(rule gapRule) error {
+	err := s.indexUpTo(s.size.Load(), rule)
+	if damage, ok := errors.AsType[*damageError](err); ok && errors.Is(damage.cause, errWrongOffset) {
+		// That came to light only at the next entry, by when it had been indexed.
+		return cmp.Or(s.indexUpTo(damage.position, nil), err)
+	}
+	return err
+}
+
+func (s *segment) indexUpTo(end int64, rule gapRule) error {
 	s.loaded = false
 	for suffix, x := range s.indexes {
 		_, err := s.owner.dir.fs.Stat(s.path(suffix))
@@ -208,28 +222,39 @@ func (s *segment) rebuildIndexes(verify bool) error {
 		}
 	}
 	s.summary = summary{end: s.base, maxTimestamp: noTimestamp}
-	err := s.observeFrom(0, verify)
+	err := s.observeFrom(0, end, rule)
 	s.loaded = err == nil || isDamage(err)
 	return err
 }
 
-// observeFrom observes the entries from position to the segment's end.
-func (s *segment) observeFrom(position int64, verify bool) error {
+// observeFrom observes the entries between two positions.
+func (s *segment) observeFrom(position, end int64, rule gapRule) error {
 	interval := s.owner.Config().IndexIntervalBytes
-	scan := s.scan(position, s.size.Load())
+	scan := s.scan(position, end)
 	defer scan.close()
-	for scan.next() && (!verify || scan.verify()) {
-		if h := &scan.header; h.BaseOffset < s.end {
+	afterGap := int64(-1) // the position of the previous entry, if it followed a gap
+	for scan.next() && (rule == nil || scan.verify()) {
+		h := &scan.header
+		skips := rule != nil && h.Magic >= 2 && h.BaseOffset > s.end
+		switch {
+		case h.BaseOffset < s.end && afterGap >= 0:
+			return &damageError{s.base, afterGap, errWrongOffset}
+		case h.BaseOffset < s.end, skips && !rule(s.end, h):
 			scan.fail(fmt.Errorf("offset %d follows offset %d", h.BaseOffset, s.end-1))
-		} else if scan.position == position && position > 0 && !s.agrees(s.offsets.last, h) {
+		case scan.position == position && position > 0 && !s.agrees(s.offsets.last, h):
 			scan.fail(errWrongIndex)
-		} else {
+		default:
 			s.observe(h, scan.position, interval)
 			s.writeFullIndexPages()
+		}
+		if afterGap = -1; skips {
+			afterGap = scan.position
 		}
 	}
 	return scan.err
 }
+
+var errWrongOffset = errors.New("a batch's offset is above that of the next")
 
 var errWrongIndex = errors.New("the index points past its offset")
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"math"
@@ -95,6 +96,9 @@ func (l *Log) armFlushTimer(config *conf.Topic) {
 func (l *Log) Sync() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
+	if l.closed.Load() {
+		return nil
+	}
 	return l.dir.report(l.sync())
 }
 
@@ -151,7 +155,7 @@ func (l *Log) pay(owed owed, active *segment) error {
 
 func (s *segment) syncWithIndexes() error {
 	if err := s.writeIndexes(); err != nil {
-		if !isShortage(err) {
+		if !IsShortage(err) {
 			return err
 		}
 		// A full disk must not hold up acknowledgements. Half an entry makes the next load rebuild.
@@ -159,6 +163,10 @@ func (s *segment) syncWithIndexes() error {
 			return err
 		}
 	}
+	return s.sync()
+}
+
+func (s *segment) sync() error {
 	for _, f := range s.files() {
 		if err := f.sync(); err != nil {
 			return err
@@ -177,6 +185,9 @@ func (s *segment) storedTimeIndexBytes() int {
 func (l *Log) saveState() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
+	if l.closed.Load() {
+		return nil
+	}
 	return l.dir.report(l.saveStateLocked())
 }
 
@@ -192,8 +203,8 @@ func (l *Log) saveStateLocked() error {
 			return err
 		}
 	}
-	// Loading replays only the batches above the latest snapshot, so the epochs go first.
-	if err := l.saveEpochs(); err != nil {
+	// Loading replays only the batches above the latest snapshot, so what those below it imply goes first.
+	if err := cmp.Or(l.saveEpochs(), l.saveTxnIndexes(snapshot.offset)); err != nil {
 		return err
 	}
 	if err := vfs.Replace(l.dir.fs, l.snapshotPath(snapshot.offset), bytes.NewReader(snapshot.encoded)); err != nil {
@@ -241,19 +252,41 @@ func (l *Log) close() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	defer l.dropFiles()
-	l.writeMu.Lock()
-	l.closed = true
-	l.mu.Lock()
+	l.stopWrites()
 	if l.End > l.segments[0].base && !slices.Contains(l.snapshots, l.End) {
-		l.owed.snapshot = l.producers.snapshot(l.End)
+		l.oweSnapshot()
 	}
-	l.owed.sealed = append(l.owed.sealed, l.active())
-	l.mu.Unlock()
-	l.writeMu.Unlock()
 	if err := l.sync(); err != nil {
 		return err
 	}
 	return l.saveStateLocked()
+}
+
+// stopWrites has the next sync cover the active segment's indexes too. It needs syncMu.
+func (l *Log) stopWrites() {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.closed.Store(true)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.owed.sealed = append(l.owed.sealed, l.active())
+}
+
+func (l *Log) oweSnapshot() {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	snapshot := l.producers.snapshot(l.End)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.owed.snapshot = snapshot
+}
+
+// abandon closes the log without syncing it.
+func (l *Log) abandon() {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	l.stopWrites()
+	l.dropFiles()
 }
 
 func (l *Log) dropFiles() {

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"sort"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -44,4 +45,29 @@ func (s *segment) writeTxnIndex(entries []abortedTransaction) error {
 		}
 	}
 	return vfs.Replace(s.owner.dir.fs, s.path(txnIndexSuffix), bytes.NewReader(b))
+}
+
+// abortedIn returns the aborted transactions whose markers are in segment i.
+func (v *view) abortedIn(i int) []abortedTransaction {
+	_, end := v.bounds(i)
+	return v.aborted[v.abortedBelow(v.segments[i].base):v.abortedBelow(end)]
+}
+
+// abortedBelow returns how many aborted transactions end below offset.
+func (v *view) abortedBelow(offset int64) int {
+	return sort.Search(len(v.aborted), func(i int) bool { return v.aborted[i].lastOffset >= offset })
+}
+
+// saveTxnIndexes brings the .txnindex files up to offset. It needs syncMu.
+func (l *Log) saveTxnIndexes(offset int64) error {
+	v := l.currentView()
+	for i := v.segmentOf(l.txnIndexed); i <= v.segmentOf(offset-1); i++ {
+		if aborted := v.abortedIn(i); len(aborted) > 0 && aborted[len(aborted)-1].lastOffset >= l.txnIndexed {
+			if err := v.segments[i].writeTxnIndex(aborted); err != nil {
+				return err
+			}
+		}
+	}
+	l.txnIndexed = offset
+	return nil
 }

@@ -40,6 +40,7 @@ type Mem struct {
 	root      *node
 	fault     Fault
 	openFiles int
+	capacity  int64
 }
 
 type node struct {
@@ -59,6 +60,32 @@ func (m *Mem) SetFault(fault Fault) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.fault = fault
+}
+
+// SetCapacity sets the size that Space reports. It fails no write; a fault does that.
+func (m *Mem) SetCapacity(bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.capacity = bytes
+}
+
+// Space implements FS. Without a capacity, it reports a disk of no known size.
+func (m *Mem) Space(path string) (free, total int64, err error) {
+	err = m.at(OpStat, path, func(*node) error {
+		if total = m.capacity; total > 0 {
+			free = max(0, total-m.root.size())
+		}
+		return nil
+	})
+	return free, total, err
+}
+
+func (n *node) size() int64 {
+	size := int64(len(n.data))
+	for _, child := range n.entries {
+		size += child.size()
+	}
+	return size
 }
 
 // OpenFiles returns how many files are open.

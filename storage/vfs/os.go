@@ -92,6 +92,16 @@ func (OS) SyncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
+// Space implements FS.
+func (OS) Space(path string) (free, total int64, err error) {
+	var stat unix.Statfs_t
+	if err := retryInterrupted(func() error { return unix.Statfs(path, &stat) }); err != nil {
+		return 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	block := uint64(stat.Bsize)
+	return int64(stat.Bavail * block), int64(stat.Blocks * block), nil
+}
+
 // Lock implements FS. The lock also keeps out Apache Kafka, and other brokers in this process.
 func (OS) Lock(path string) (io.Closer, error) {
 	f, err := openFile(path, unix.O_CREAT)

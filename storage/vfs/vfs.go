@@ -25,6 +25,8 @@ type FS interface {
 	Rename(from, to string) error
 	Remove(path string) error
 	SyncDir(path string) error
+	// Space returns how many bytes are free on the disk that holds path, and its size.
+	Space(path string) (free, total int64, err error)
 	// Lock creates path if needed and locks it, or returns ErrLocked.
 	Lock(path string) (io.Closer, error)
 }
@@ -127,4 +129,23 @@ func MkdirAll(fs FS, path string) error {
 		}
 	}
 	return fs.SyncDir(parent)
+}
+
+// RemoveAll removes a directory and everything in it.
+func RemoveAll(fs FS, path string) error {
+	infos, err := fs.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	for _, info := range infos {
+		// Tried as a file first, so that a link to a directory is not followed.
+		child := filepath.Join(path, info.Name)
+		if err = fs.Remove(child); err != nil && info.IsDir {
+			err = RemoveAll(fs, child)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return fs.Remove(path)
 }
