@@ -198,18 +198,17 @@ func (b *Broker) stopWhenEnded() {
 
 // stop closes whatever is open, once b.life has ended.
 func (b *Broker) stop() error {
+	grace := pendingWriteGrace
+	if errors.Is(context.Cause(b.life), errAborted) {
+		grace = 0
+	}
+	defer time.AfterFunc(grace, func() { close(b.abandoned) }).Stop()
 	// The registration goes before the ports, or other brokers would take this for a crash.
 	if session, _ := b.sessions.get(); session != nil {
 		session.Close()
 	}
 	if b.network != nil {
-		grace := pendingWriteGrace
-		if errors.Is(context.Cause(b.life), errAborted) {
-			grace = 0
-		}
-		giveUp := time.AfterFunc(grace, func() { close(b.abandoned) })
 		b.network.Close()
-		giveUp.Stop()
 	}
 	for _, l := range b.listeners {
 		_ = l.Close() // the network server has, if it got to serve them

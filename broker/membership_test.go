@@ -321,8 +321,9 @@ func TestRestartedBrokerRefusesCommandsForItsPreviousLife(t *testing.T) {
 	c.Restart(id)
 	client := c.client(id)
 	for name, code := range map[string]int16{
-		"LeaderAndIsr":   client.request(&kmsg.LeaderAndISRRequest{ControllerEpoch: 99, BrokerEpoch: before}).(*kmsg.LeaderAndISRResponse).ErrorCode,
-		"UpdateMetadata": client.request(&kmsg.UpdateMetadataRequest{ControllerEpoch: 99, BrokerEpoch: before}).(*kmsg.UpdateMetadataResponse).ErrorCode,
+		"LeaderAndIsr":       client.request(&kmsg.LeaderAndISRRequest{ControllerEpoch: 99, BrokerEpoch: before}).(*kmsg.LeaderAndISRResponse).ErrorCode,
+		"UpdateMetadata":     client.request(&kmsg.UpdateMetadataRequest{ControllerEpoch: 99, BrokerEpoch: before}).(*kmsg.UpdateMetadataResponse).ErrorCode,
+		"ControlledShutdown": c.client(1 - id).request(&kmsg.ControlledShutdownRequest{BrokerID: id, BrokerEpoch: before}).(*kmsg.ControlledShutdownResponse).ErrorCode,
 	} {
 		if protocol.Code(code) != protocol.StaleBrokerEpoch {
 			t.Errorf("%s got %v", name, protocol.Code(code))

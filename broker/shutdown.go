@@ -23,9 +23,6 @@ const (
 
 // handOver has the controller move this broker's leaders elsewhere while it still serves.
 func (b *Broker) handOver() {
-	if protocol.LookupAPI(kmsg.ControlledShutdown) == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(b.life, handOverPatience)
 	defer cancel()
 	for {
