@@ -109,9 +109,13 @@ func (c *Client) probe(ctx context.Context, servers []string, patience time.Dura
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer within %v", patience))
 	defer cancel()
 
-	metadata, err := askAny(ctx, servers, c.SeedBrokers())
+	server, metadata, err := askAny(ctx, servers, c.SeedBrokers())
 	if err != nil {
 		return fmt.Errorf("no broker answers at %w; start one, or give the host and port of its PLAINTEXT listener (not ZooKeeper's)", err)
+	}
+	// The client goes back to its seeds at random, and a silent one would hold it up.
+	if err := c.UpdateSeedBrokers(server); err != nil {
+		return err
 	}
 	if len(metadata.Brokers) == 0 {
 		return errors.New("the cluster lists no live broker; wait until one has started")
@@ -122,14 +126,14 @@ func (c *Client) probe(ctx context.Context, servers []string, patience time.Dura
 		addresses = append(addresses, address(broker.Host, broker.Port))
 		brokers = append(brokers, c.Broker(int(broker.NodeID)))
 	}
-	if _, err := askAny(ctx, addresses, brokers); err != nil {
+	if _, _, err := askAny(ctx, addresses, brokers); err != nil {
 		return fmt.Errorf("the cluster advertises %w; set advertised.listeners to an address that this machine can reach", err)
 	}
 	return nil
 }
 
-// askAny asks brokers side by side which brokers there are, and returns the first answer.
-func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (*kmsg.MetadataResponse, error) {
+// askAny asks brokers side by side which brokers there are, and returns the first to answer.
+func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (string, *kmsg.MetadataResponse, error) {
 	type answer struct {
 		from     int
 		metadata *kmsg.MetadataResponse
@@ -146,7 +150,7 @@ func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (*km
 	for range brokers {
 		a := <-answers
 		if a.err == nil {
-			return a.metadata, nil
+			return addresses[a.from], a.metadata, nil
 		}
 		if ctx.Err() != nil {
 			a.err = context.Cause(ctx)
@@ -154,9 +158,9 @@ func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (*km
 		causes[a.from] = fmt.Sprintf("%q (%s)", addresses[a.from], networkCause(a.err))
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		return nil, ctx.Err()
+		return "", nil, ctx.Err()
 	}
-	return nil, errors.New(strings.Join(causes, ", "))
+	return "", nil, errors.New(strings.Join(causes, ", "))
 }
 
 func address(host string, port int32) string {

@@ -37,8 +37,10 @@ func connect(t *testing.T, servers string, properties ...string) clitest.Result 
 func TestOneLiveBootstrapServerIsEnough(t *testing.T) {
 	live := brokertest.Start(t, brokertest.Options{}).Addrs()[0]
 	servers := clitest.Listen(t).Addr().String() + ", " + clitest.FreeAddr(t) + ",PLAINTEXT://" + live
-	if result := connect(t, servers, "security.protocol=plaintext"); result != (clitest.Result{}) {
-		t.Errorf("got %+v", result)
+	for range 20 { // the client picks among them at random
+		if result := connect(t, servers, "security.protocol=plaintext"); result != (clitest.Result{}) {
+			t.Fatalf("got %+v", result)
+		}
 	}
 }
 
