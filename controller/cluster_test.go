@@ -113,6 +113,25 @@ func (c *cluster) eventually(what string, condition func() bool) {
 	}
 }
 
+func (c *cluster) awaitEmpty(path string) {
+	c.t.Helper()
+	c.eventually(path+" to be emptied", func() bool {
+		children, _, err := c.raw.Children(c.chroot + path)
+		return err == nil && len(children) == 0
+	})
+}
+
+// join adds a broker to an ISR, as the leader of that state would.
+func (c *cluster) join(topic zkclient.Topic, state known, b *fakeBroker) {
+	c.t.Helper()
+	written, err := c.admin.ChangeISRs(c.ctx, []zkclient.ISRChange{{
+		Partition: zkclient.TopicPartition{Topic: topic.Name, Partition: state.Partition}, TopicID: topic.ID,
+		Leader: state.Leader, LeaderEpoch: state.LeaderEpoch, ISR: append(state.ISR, b.id), Joining: map[int32]int64{b.id: b.epoch},
+	}})
+	check(c.t, err)
+	equal(c.t, len(written), 1)
+}
+
 func (c *cluster) newController(id int32) *Controller {
 	settings, err := conf.New(c.settings)
 	check(c.t, err)

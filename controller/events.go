@@ -23,8 +23,8 @@ type (
 		topics []zkclient.Topic
 		gone   []string
 	}
-	// topicsDeleted has the topics whose deletion is on record.
-	topicsDeleted struct{ names []string }
+	// topicsDeleted has the topics whose deletion is on record, by name.
+	topicsDeleted struct{ ids map[string]zkclient.UUID }
 	// configsChanged says that any topic's policy may have.
 	configsChanged struct{}
 	// isrsChanged has the partitions whose leaders have written their states, or failed to.

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"gregor/controller/admin"
@@ -137,11 +136,10 @@ func (r *runner) followDeletions(ctx context.Context) error {
 		}
 	}
 	r.keptTopics = deletions.Kept
-	names := slices.Sorted(maps.Keys(deletions.Deleted))
-	for _, name := range names {
+	for name := range deletions.Deleted {
 		r.log.WithField("topic", name).Info("Deleted a topic")
 	}
-	return r.handle(ctx, topicsDeleted{names})
+	return r.handle(ctx, topicsDeleted{deletions.Deleted})
 }
 
 func (r *runner) followTopics(ctx context.Context, changes zkclient.Changes) error {

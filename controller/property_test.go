@@ -23,7 +23,7 @@ var (
 // no election throws away a committed record which a candidate still had.
 func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		for range 4 { // each is too short to go far by itself
+		for range 4 { // the default of 100 histories is too few
 			h := newHistory(t)
 			t.Repeat(map[string]func(*rapid.T){
 				"brokers change":        func(*rapid.T) { h.churn(); h.must(h.tell(brokersChanged{h.liveBrokers()})) },
@@ -148,8 +148,7 @@ func (h *history) growTopic(t *rapid.T) {
 }
 
 func (h *history) deleteTopic(*rapid.T) {
-	h.removeTopic("b")
-	h.must(h.tell(topicsDeleted{[]string{"b"}}))
+	h.must(h.tell(h.removeTopic("b")))
 }
 
 func (h *history) changePolicy(t *rapid.T) {

@@ -21,16 +21,17 @@ type ballot struct {
 // electByLogs finds a leader from the replicas' reports, or leaves the partition waiting.
 func (m *machine) electByLogs(p *partition, replicas []int32) verdict {
 	b := ballot{partition: p, voters: replicas, candidates: filter(replicas, in(slices.Concat(p.stored.ISR, p.stored.Eligible)))}
-	winner, awaits := b.cleanWinner()
+	winner, v := b.intactWinner(), p.leaderless()
+	if winner == zkclient.NoLeader {
+		if slices.ContainsFunc(b.silent(replicas), func(id int32) bool { return m.canServe(p, id) }) {
+			return v // a report is on its way
+		}
+		winner, v.awaits = b.longestWinner()
+	}
 	if winner != zkclient.NoLeader {
 		return m.withEligible(p, replicas, verdict{leader: winner, isr: b.equalsOf(winner)})
 	}
 
-	v := p.leaderless()
-	if slices.ContainsFunc(b.silent(replicas), func(id int32) bool { return m.canServe(p, id) }) {
-		return v // a report is on its way
-	}
-	v.awaits = awaits
 	if winner = b.best(replicas, b.isNotLost); winner == zkclient.NoLeader {
 		winner = b.best(replicas, b.hasReported)
 	}
@@ -46,14 +47,17 @@ func (m *machine) electByLogs(p *partition, replicas []int32) verdict {
 	return verdict{leader: winner, isr: b.equalsOf(winner), unclean: true}
 }
 
-// cleanWinner returns a replica that has every committed record that is left, or else what is awaited.
-func (b ballot) cleanWinner() (winner int32, awaits string) {
-	for _, rank := range [][]int32{filter(b.candidates, in(b.stored.ISR)), b.candidates} {
-		if winner = b.best(rank, b.is(protocol.LogIntact)); winner != zkclient.NoLeader {
-			return winner, ""
-		}
+// intactWinner returns a candidate that has lost nothing, or NoLeader.
+func (b ballot) intactWinner() int32 {
+	if winner := b.best(filter(b.candidates, in(b.stored.ISR)), b.is(protocol.LogIntact)); winner != zkclient.NoLeader {
+		return winner
 	}
-	// Each may have lost the end of its log, and only together do they show how much there was.
+	return b.best(b.candidates, b.is(protocol.LogIntact))
+}
+
+// longestWinner returns the replica that has every committed record that is left, or else what is
+// awaited. Each candidate may have lost the end of its log, and only together do they show how much there was.
+func (b ballot) longestWinner() (winner int32, awaits string) {
 	if silent := b.silent(b.candidates); len(silent) > 0 {
 		return zkclient.NoLeader, fmt.Sprintf("waiting for brokers %v, which may have committed records that no other has", silent)
 	}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"gregor/controller/admin"
+	"gregor/protocol"
 	"gregor/zkclient"
 	"gregor/zkclient/zktest"
 )
@@ -40,7 +41,13 @@ func TestOnEachServer(t *testing.T) {
 		deletingTheSeatForcesAnElection,
 		uncleanElectionFollowsTheTopicConfig,
 		oldNoticesArePurged,
-		thousandsOfPartitionsAreCreatedAndTakenOver,
+		rejoinedReplicaIsAnnouncedAndLeadsAgain,
+		failedLogDirMovesLeadersUntilItRecovers,
+		onlyTheControllerTakesRequests,
+		shutdownIsAnsweredOnceTheSuccessorKnows,
+		halfDeletedTopicIsNotTakenForANewOne,
+		thousandsOfPartitionsFailOverAndAreHandedOver,
+		thousandsOfTopicsAreTakenOver,
 	}
 	zktest.Each(t, func(t *testing.T, addr string) {
 		for _, test := range tests {
@@ -230,31 +237,137 @@ func oldNoticesArePurged(t *testing.T, c *cluster) {
 	c.noticeLifetime = 10 * time.Millisecond
 	c.runController(c.start(1))
 	check(t, admin.AlterTopicConfig(c.ctx, c.admin, "a", nil, nil))
-	c.eventually("the purge", func() bool {
-		notices, _, err := c.raw.Children(c.chroot + "/config/changes")
-		return err == nil && len(notices) == 0
+	c.awaitEmpty("/config/changes")
+}
+
+func rejoinedReplicaIsAnnouncedAndLeadsAgain(t *testing.T, c *cluster) {
+	second := c.start(2)
+	topic := c.create("a", []int32{1, 2})
+	c.runController(second)
+	c.awaitLeader(second, "a", 0, 2)
+	first := c.start(1)
+	c.join(topic, c.awaitLeader(first, "a", 0, 2), first)
+	equal(t, c.awaitLeader(second, "a", 0, 1).ISR, []int32{2, 1})
+	c.awaitEmpty("/isr_change_notification")
+}
+
+func failedLogDirMovesLeadersUntilItRecovers(t *testing.T, c *cluster) {
+	sick, other := c.start(1), c.start(2)
+	c.create("a", []int32{1, 2}, []int32{1})
+	c.runController(other)
+	c.awaitLeader(sick, "a", 1, 1)
+
+	sick.diskFailed.Store(true)
+	check(t, sick.session.ReportLogDirEvent(c.ctx, 1))
+	equal(t, c.awaitLeader(other, "a", 0, 2).OfflineReplicas, []int32{1})
+	c.awaitLeader(other, "a", 1, zkclient.NoLeader)
+
+	sick.diskFailed.Store(false)
+	check(t, sick.session.ReportLogDirEvent(c.ctx, 1))
+	equal(t, len(c.awaitLeader(other, "a", 1, 1).OfflineReplicas), 0)
+	c.awaitEmpty("/log_dir_event_notification")
+}
+
+func onlyTheControllerTakesRequests(t *testing.T, c *cluster) {
+	first, second := c.start(1), c.start(2)
+	elected := c.runController(first)
+	c.eventually("a request", func() bool { return len(first.received()) > 0 })
+	_, err := c.runController(second).ShutDown(c.ctx, 2, second.epoch)
+	equal(t, protocol.CodeOf(err), protocol.NotController)
+	_, err = elected.ShutDown(c.ctx, 2, second.epoch-1)
+	equal(t, protocol.CodeOf(err), protocol.StaleBrokerEpoch)
+	check(t, elected.stop())
+	_, err = elected.Reassignments(c.ctx)
+	equal(t, protocol.CodeOf(err), protocol.NotController)
+}
+
+func shutdownIsAnsweredOnceTheSuccessorKnows(t *testing.T, c *cluster) {
+	leaving, successor := c.start(1), c.start(2)
+	c.create("a", []int32{1, 2}, []int32{1, 3}, []int32{1})
+	controller := c.runController(leaving)
+	c.awaitLeader(successor, "a", 0, 1)
+
+	successor.refusals.Store(4)
+	remaining, err := controller.ShutDown(c.ctx, 1, leaving.epoch)
+	check(t, err)
+	equal(t, remaining, []zkclient.TopicPartition{{Topic: "a", Partition: 1}})
+	successor.mu.Lock()
+	defer successor.mu.Unlock()
+	equal(t, successor.metadata[zkclient.TopicPartition{Topic: "a"}].Leader, 2)
+}
+
+func halfDeletedTopicIsNotTakenForANewOne(t *testing.T, c *cluster) {
+	topic := c.create("a", []int32{1})
+	c.create("b", []int32{1})
+	c.put("/admin/delete_topics/a", "")
+	c.put("/gregor/deleted_topics/"+topic.ID.String(), "")
+	c.settings["delete.topic.enable"] = "false"
+	b := c.start(1)
+	c.runController(b)
+	c.awaitLeader(b, "b", 0, 1)
+	equal(t, len(b.received()[0].(*kmsg.LeaderAndISRRequest).TopicStates), 1)
+	c.awaitEmpty("/admin/delete_topics")
+}
+
+const thousands = 3000
+
+// timed logs how long a step takes. How long it may take is for the benchmark to say.
+func timed(t *testing.T, what string, step func()) {
+	began := time.Now()
+	step()
+	t.Logf("%s in %v", what, time.Since(began).Round(time.Millisecond))
+}
+
+func thousandsOfPartitionsFailOverAndAreHandedOver(t *testing.T, c *cluster) {
+	first, second, third := c.start(1), c.start(2), c.start(3)
+	c.runController(first)
+	c.eventually("a request", func() bool { return len(third.received()) > 0 })
+	next := c.runController(second)
+	timed(t, "created", func() {
+		c.create("a", slices.Repeat([][]int32{{1, 2, 3}}, thousands)...)
+		c.awaitLeader(third, "a", thousands-1, 1)
+	})
+	timed(t, "taken over and failed over", func() {
+		first.session.Close()
+		c.awaitLeader(third, "a", thousands-1, 2)
+	})
+	timed(t, "handed over", func() {
+		_, err := next.ShutDown(c.ctx, 2, second.epoch)
+		check(t, err)
+	})
+	for partition := range int32(thousands) {
+		equal(t, c.awaitLeader(third, "a", partition, 3).LeaderEpoch, 2)
+	}
+	if count := len(third.received()); count > 8 {
+		t.Errorf("it took %d requests", count)
+	}
+	timed(t, "deleted", func() {
+		check(t, admin.MarkForDeletion(c.ctx, c.admin, "a"))
+		c.awaitLeader(third, "a", thousands-1, protocol.Deleted)
 	})
 }
 
-func thousandsOfPartitionsAreCreatedAndTakenOver(t *testing.T, c *cluster) {
-	const partitions = 3000
-	b := c.start(1)
-	controller := c.runController(b)
-	began := time.Now()
-	c.create("a", slices.Repeat([][]int32{{1}}, partitions)...)
-	c.awaitLeader(b, "a", partitions-1, 1)
-	t.Logf("created in %v", time.Since(began))
-	check(t, controller.stop())
-
-	b = c.start(1)
-	began = time.Now()
-	c.runController(b)
-	c.awaitLeader(b, "a", partitions-1, 1)
-	t.Logf("taken over in %v", time.Since(began))
-	equal(t, len(b.received()), 3)
-	for partition := range int32(partitions) {
-		equal(t, c.awaitLeader(b, "a", partition, 1).LeaderEpoch, 2)
+func thousandsOfTopicsAreTakenOver(t *testing.T, c *cluster) {
+	first, second, third := c.start(1), c.start(2), c.start(3)
+	topics := make([]admin.NewTopic, thousands)
+	for i := range topics {
+		topics[i] = admin.NewTopic{Name: fmt.Sprint("t", i), Assignment: [][]int32{{1, 2, 3}}}
 	}
+	awaitLeaders := func(leader int32) {
+		for _, topic := range topics {
+			c.awaitLeader(third, topic.Name, 0, leader)
+		}
+	}
+	c.runController(first)
+	timed(t, "created", func() {
+		admin.CreateTopics(c.ctx, c.admin, topics, false)
+		awaitLeaders(1)
+	})
+	c.runController(second)
+	timed(t, "taken over and failed over", func() {
+		first.session.Close()
+		awaitLeaders(2)
+	})
 }
 
 func TestRunFailsIfNoElectionCanBeHeld(t *testing.T) {

@@ -172,8 +172,7 @@ func (w *world) event(verb string, args arguments) event {
 		w.listed[args.partition(0)] = args.numbers(1)
 		return reassignmentsListed{maps.Clone(w.listed)}
 	case "delete":
-		w.removeTopic(args.words[0])
-		return topicsDeleted{args.words}
+		return w.removeTopic(args.words[0])
 	}
 	return nil
 }

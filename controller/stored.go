@@ -20,7 +20,7 @@ func (e statesRead) applyTo(m *machine) {
 		state, found := e.states.Found[name]
 		switch err := e.states.Unreadable[name]; {
 		case err != nil:
-			p.stuck = true
+			p.stuck, p.needsEpoch = true, true // a leader that cannot read it stands down
 			m.emit(warn{name, "Cannot read a partition's state, so it gets no new leader; repair the znode", err})
 		case found:
 			m.inherit(p, state)

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 
 	"gregor/protocol"
@@ -36,8 +37,10 @@ func (e topicsChanged) applyTo(m *machine) {
 
 // Dead brokers are not waited for: they find the deletion on record when they return.
 func (e topicsDeleted) applyTo(m *machine) {
-	for _, name := range e.names {
-		m.forget(name, true)
+	for _, name := range slices.Sorted(maps.Keys(e.ids)) {
+		if t := m.topics[name]; t != nil {
+			m.forget(name, t.id == e.ids[name])
+		}
 	}
 }
 

@@ -72,9 +72,11 @@ func (w *world) putTopic(name string, replicas [][]int32, withID bool) {
 	w.topics[name] = topic
 }
 
-func (w *world) removeTopic(name string) {
+func (w *world) removeTopic(name string) topicsDeleted {
+	deleted := topicsDeleted{map[string]zkclient.UUID{name: w.topics[name].ID}}
 	delete(w.topics, name)
 	maps.DeleteFunc(w.states, func(p zkclient.TopicPartition, _ zkclient.PartitionState) bool { return p.Topic == name })
+	return deleted
 }
 
 func (w *world) idOf(p zkclient.TopicPartition) partitionID {

@@ -117,8 +117,10 @@ func (s *Session) topicID(ctx context.Context, name string) (UUID, error) {
 // own goes last, together with its mark, so that the next controller can go on.
 func (t *Term) removeTopics(ctx context.Context, d Deletions) error {
 	s := t.session
-	for left := slices.Sorted(maps.Keys(d.Deleted)); len(left) > 0; {
-		trees, err := readEach(ctx, left, s.topicRemoval)
+	for left, attempt := slices.Sorted(maps.Keys(d.Deleted)), 1; len(left) > 0; attempt++ {
+		trees, err := readEach(ctx, left, func(ctx context.Context, name string) ([][]op, error) {
+			return s.topicRemoval(ctx, name, d.Deleted[name])
+		})
 		if err != nil {
 			return err
 		}
@@ -136,7 +138,7 @@ func (t *Term) removeTopics(ctx context.Context, d Deletions) error {
 		}
 		left = nil
 		for i, outcome := range outcomes {
-			if outcome.err != nil && !isConflict(outcome.err) && !isNotEmpty(outcome.err) {
+			if outcome.err != nil && !isConflict(outcome.err) && (!isNotEmpty(outcome.err) || attempt >= maxAttempts) {
 				d.refuse(map[string]error{owners[i]: outcome.err})
 			} else if !outcome.applied {
 				left = append(left, owners[i])
@@ -147,11 +149,18 @@ func (t *Term) removeTopics(ctx context.Context, d Deletions) error {
 	return nil
 }
 
-// topicRemoval returns the changes that remove a marked topic, in order.
-func (s *Session) topicRemoval(ctx context.Context, name string) ([][]op, error) {
-	// Without its mark, this may be a new topic of the name.
-	if _, err := s.get(ctx, deletionMarkPath(name)); err != nil {
+// topicRemoval returns the changes that remove a topic, in order, or ErrNotFound if it is gone.
+func (s *Session) topicRemoval(ctx context.Context, name string, id UUID) ([][]op, error) {
+	present, err := s.topicID(ctx, name)
+	if err != nil {
 		return nil, err
+	}
+	belongings, err := readEach(ctx, []string{deletionMarkPath(name), topicConfigPath(name)}, s.get)
+	if err != nil {
+		return nil, err
+	}
+	if _, marked := belongings.Found[deletionMarkPath(name)]; !marked && (present != id || id.IsZero()) {
+		return nil, ErrNotFound // another topic has taken the name
 	}
 	var changes [][]op
 	for level := []string{topicPath(name)}; len(level) > 0; {
@@ -161,6 +170,9 @@ func (s *Session) topicRemoval(ctx context.Context, name string) ([][]op, error)
 		}
 		var below []string
 		for _, path := range level {
+			if err := listed.Unreadable[path]; err != nil {
+				return nil, err
+			}
 			changes = append(changes, []op{deleteOp(path, anyVersion)})
 			for _, child := range listed.Found[path] {
 				below = append(below, path+"/"+child)
@@ -168,14 +180,8 @@ func (s *Session) topicRemoval(ctx context.Context, name string) ([][]op, error)
 		}
 		level = below
 	}
-	if _, err := s.get(ctx, topicPath(name)); err != nil {
-		return nil, err
-	}
-	changes[0] = append(changes[0], deleteOp(deletionMarkPath(name), anyVersion))
-	if version, err := s.version(ctx, topicConfigPath(name)); err != nil {
-		return nil, err
-	} else if version != NoVersion {
-		changes[0] = append(changes[0], deleteOp(topicConfigPath(name), anyVersion))
+	for path := range belongings.Found {
+		changes[0] = append(changes[0], deleteOp(path, anyVersion))
 	}
 	slices.Reverse(changes)
 	return changes, nil

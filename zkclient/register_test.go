@@ -214,6 +214,14 @@ func deposedControllerCannotWrite(t *testing.T, z *tree) {
 	_, err = term.AdoptTopics(z.ctx, []zkclient.Topic{topic})
 	failsWith(t, err, zkclient.ErrFenced)
 	failsWith(t, term.PurgeConfigNotices(z.ctx, []string{"config_change_0000000000"}), zkclient.ErrFenced)
+	_, err = term.WriteAssignments(z.ctx, map[string]zkclient.TopicAssignments{"a": {Partitions: map[int32]zkclient.Assignment{0: {Replicas: []int32{2}}}}})
+	failsWith(t, err, zkclient.ErrFenced)
+	z.put("/admin/reassign_partitions", "{}")
+	failsWith(t, term.StrikeReassignments(z.ctx, nil), zkclient.ErrFenced)
+	check(t, paused.MarkForDeletion(z.ctx, "a"))
+	_, err = term.DeleteTopics(z.ctx, []string{"a"}, true)
+	failsWith(t, err, zkclient.ErrFenced)
+	z.expect("/brokers/topics/a", `{"version":1,"partitions":{"0":[1]}}`)
 	equal(t, z.exists("/brokers/topics/a/partitions"), false)
 }
 

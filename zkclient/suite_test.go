@@ -76,6 +76,16 @@ func TestOnEachServer(t *testing.T) {
 		statesOfAVanishedTopicAreRefused,
 		configChangesAreFollowed,
 		concurrentConfigEditsAreAllKept,
+
+		isrChangeLandsWithItsNotice,
+		isrChangeOfAnEarlierEpochOrTopicIsSuperseded,
+		logDirEventReachesTheController,
+		assignmentsHaveKafkasShape,
+		reassignmentsAreStruckOneByOne,
+		deletionLeavesOnlyItsRecord,
+		deletionSurvivesALostReply,
+		disabledDeletionOnlyFinishesWhatHasBegun,
+		recordOfDeletionsIsBounded,
 	}
 	zktest.Each(t, func(t *testing.T, addr string) {
 		for _, test := range tests {
