@@ -71,6 +71,7 @@ type Broker struct {
 	clusterID string
 
 	logs      *storage.Manager
+	dirFailed chan struct{}
 	listeners []listener
 	zooKeeper *embedded.Server
 	sessions  sessions
@@ -143,7 +144,7 @@ func (b *Broker) start(fsys vfs.FS) error {
 
 	b.controller = b.newController()
 	b.metadata = metadata.NewCache()
-	b.replicas = replica.NewManager(replica.Options{BrokerID: b.settings.ID, Logs: b.logs, TopicConfigs: b.topicConfigs, Logger: b.logger})
+	b.replicas = b.newReplicas()
 	if b.member, err = b.join(ctx); err != nil {
 		return err
 	}
@@ -180,6 +181,7 @@ func (b *Broker) awaitController(ctx context.Context) error {
 	if err != nil && ctx.Err() == nil {
 		b.logger.Warnf("The controller has not reached this broker at %s: check that advertised.listeners can be dialled from the other brokers", b.describeListeners())
 	}
+	b.awaitOwnElections(ctx)
 	return ctx.Err()
 }
 
@@ -212,6 +214,9 @@ func (b *Broker) stop() error {
 	}
 	for _, l := range b.listeners {
 		_ = l.Close() // the network server has, if it got to serve them
+	}
+	if b.replicas != nil {
+		b.replicas.Close()
 	}
 	if b.member != nil {
 		<-b.member.done

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"gregor/conf"
-	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/storage"
 	"gregor/storage/vfs"
@@ -14,9 +12,10 @@ import (
 )
 
 func (b *Broker) lockLogDirs(fsys vfs.FS) error {
+	b.dirFailed = make(chan struct{}, 1)
 	return outlastDying(b.life, vfs.ErrLocked, func() (err error) {
 		b.logs, err = storage.Lock(storage.Options{
-			FS: fsys, Dirs: b.settings.LogDirs, Logger: b.logger, OnFailure: b.end,
+			FS: fsys, Dirs: b.settings.LogDirs, Logger: b.logger, OnFailure: b.onDirFailure, WasDeleted: b.wasDeleted,
 			RetentionCheckInterval: b.settings.RetentionCheckInterval,
 			CheckpointInterval:     b.settings.CheckpointInterval,
 			ProducerIDExpiration:   b.settings.ProducerIDExpiration,
@@ -26,8 +25,62 @@ func (b *Broker) lockLogDirs(fsys vfs.FS) error {
 	})
 }
 
+// onDirFailure stops the broker only if it has no other dir.
+func (b *Broker) onDirFailure(err error) {
+	if b.logs.AllFailed() {
+		b.end(err)
+		return
+	}
+	b.options.Logger.WithError(err).Error("The dir's replicas are offline until it is mended, or taken out of log.dirs, and the broker is restarted")
+	select {
+	case b.dirFailed <- struct{}{}:
+	default:
+	}
+}
+
+// wasDeleted errs on the side of keeping data.
+func (b *Broker) wasDeleted(id protocol.TopicID) bool {
+	session, _ := b.sessions.get()
+	if session == nil {
+		return false
+	}
+	deleted, _ := session.DeletedTopics(b.life, []protocol.TopicID{id})
+	return deleted[id]
+}
+
+// noteLostDisks records the loss of every replica that may have been on a disk which the broker had when it last
+// registered and has no longer. It must come before the registration that forgets that disk.
+func (b *Broker) noteLostDisks(ctx context.Context, session *zkclient.Session) error {
+	previous, err := session.PreviousDiskIDs(ctx, b.settings.ID)
+	present := b.registration().DiskIDs
+	if err != nil || !slices.ContainsFunc(previous, func(id zkclient.UUID) bool { return !slices.Contains(present, id) }) {
+		return err
+	}
+	names, err := session.TopicNames(ctx)
+	if err != nil {
+		return err
+	}
+	topics, err := session.Topics(ctx, names)
+	if err != nil {
+		return err
+	}
+	var assigned []protocol.TopicPartition
+	for name, topic := range topics.Found {
+		for partition, replicas := range topic.Replicas {
+			if slices.Contains(replicas, b.settings.ID) {
+				assigned = append(assigned, protocol.TopicPartition{Topic: name, Partition: int32(partition)})
+			}
+		}
+	}
+	b.logger.Warn("A disk that this broker had at its last start is missing or has been wiped")
+	return b.logs.MarkLost(assigned)
+}
+
 // loadLogs opens the logs on disk as the topics that ZooKeeper says they belong to.
 func (b *Broker) loadLogs(ctx context.Context, session *zkclient.Session) error {
+	if err := b.noteLostDisks(ctx, session); err != nil {
+		return err
+	}
 	onDisk := map[string]bool{}
 	for _, tp := range b.logs.Partitions() {
 		onDisk[tp.Topic] = true
@@ -46,65 +99,4 @@ func (b *Broker) loadLogs(ctx context.Context, session *zkclient.Session) error 
 		known := int(tp.Partition) < len(topic.Replicas) || topics.Unreadable[tp.Topic] != nil
 		return storage.Topic{ID: topic.ID, Config: configs[tp.Topic]}, known
 	})
-}
-
-// keepEverything stands in for overrides that cannot be read, since they may have asked for just that.
-var keepEverything = map[string]string{"retention.ms": "-1", "retention.bytes": "-1", "flush.on.ack": "true", "unclean.leader.election.enable": "false"}
-
-func (b *Broker) topicConfigs(ctx context.Context, topics []string) (map[string]conf.Topic, error) {
-	session, err := b.sessions.await(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return b.readTopicConfigs(ctx, session, topics)
-}
-
-func (b *Broker) readTopicConfigs(ctx context.Context, session *zkclient.Session, topics []string) (map[string]conf.Topic, error) {
-	if len(topics) == 0 {
-		return nil, nil
-	}
-	stored, err := session.TopicConfigs(ctx, topics)
-	if err != nil {
-		return nil, err
-	}
-	configs := make(map[string]conf.Topic, len(topics))
-	for _, topic := range topics {
-		overrides, unreadable := stored.Found[topic], stored.Unreadable[topic]
-		if unreadable != nil {
-			overrides = keepEverything
-		}
-		var bad error
-		configs[topic], bad = b.settings.Topic(admin.WithRequiredConfig(topic, overrides))
-		for _, err := range []error{unreadable, bad} {
-			if err != nil {
-				b.logger.WithField("topic", topic).WithError(err).Error("The topic's settings are not valid; none of its records are deleted until they are")
-			}
-		}
-	}
-	return configs, nil
-}
-
-// followTopicConfigs applies changes to topics' settings until the session or ctx ends.
-func (b *Broker) followTopicConfigs(ctx context.Context, session *zkclient.Session) error {
-	feed, err := session.FollowConfigChanges(ctx)
-	if err != nil {
-		return err
-	}
-	defer feed.Close()
-	// Any topic may have changed while no feed was open.
-	changed := func(string) bool { return true }
-	for {
-		if err := b.replicas.Reconfigure(ctx, changed); err != nil {
-			return err
-		}
-		changes, err := feed.Next(ctx)
-		if err != nil {
-			return err
-		}
-		topics := map[string]bool{}
-		for _, change := range changes {
-			topics[change.Name] = topics[change.Name] || change.EntityType == zkclient.EntityTopics
-		}
-		changed = func(topic string) bool { return topics[topic] }
-	}
 }

@@ -130,7 +130,7 @@ func (m *membership) endBackOff(ctx context.Context, session *zkclient.Session) 
 func (m *membership) serveRegistered(ctx context.Context, session *zkclient.Session) error {
 	duties, ctx := errgroup.WithContext(ctx)
 	duties.Go(func() error { return m.runController(ctx, session) })
-	duties.Go(func() error { return m.followTopicConfigs(ctx, session) })
+	duties.Go(func() error { return m.followConfigs(ctx, session) })
 	duties.Go(func() error { return m.detectCrashes(ctx, session) })
 	duties.Go(func() error { return m.endBackOff(ctx, session) })
 	duties.Go(func() error {

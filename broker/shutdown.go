@@ -23,6 +23,7 @@ const (
 
 // handOver has the controller move this broker's leaders elsewhere while it still serves.
 func (b *Broker) handOver() {
+	b.replicas.StopFollowing()
 	ctx, cancel := context.WithTimeout(b.life, handOverPatience)
 	defer cancel()
 	for {

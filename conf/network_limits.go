@@ -5,7 +5,7 @@ import "time"
 // Ceilings on what one connection may ask of a broker.
 const (
 	// MaxPartitionsPerFrame bounds the partitions that one Produce or Fetch
-	// request names. Past it the connection is closed.
+	// request, or one fetch session, names. Past it the connection is closed.
 	MaxPartitionsPerFrame = 200_000
 
 	// MaxPendingProduces bounds the partition writes of one connection that are
@@ -19,6 +19,9 @@ const (
 	// MaxDescribedResources bounds the topics and brokers of one DescribeConfigs
 	// request. Past it the connection is closed.
 	MaxDescribedResources = 100_000
+
+	// MaxFetchWait bounds how long a fetch waits for records. A broker does not notice meanwhile that its client has gone.
+	MaxFetchWait = 5 * time.Minute
 
 	// MaxRequestStall is how long a half-sent request may go without another
 	// byte before its connection is closed.

@@ -1,13 +1,12 @@
 package protocol
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,9 +36,14 @@ func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response
 
 // RequestAt is Request at a version of the caller's choice.
 func (c *Conn) RequestAt(ctx context.Context, version int16, request kmsg.Request) (kmsg.Response, error) {
+	return c.RequestInto(ctx, version, request, new([]byte))
+}
+
+// RequestInto is RequestAt with the response read into buffer, which its byte fields then alias.
+func (c *Conn) RequestInto(ctx context.Context, version int16, request kmsg.Request, buffer *[]byte) (kmsg.Response, error) {
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
 	request.SetVersion(version)
-	response, err := c.roundTrip(request)
+	response, err := c.roundTrip(request, buffer)
 	if err != nil {
 		_ = c.Close()
 		if ctx.Err() != nil {
@@ -50,25 +54,31 @@ func (c *Conn) RequestAt(ctx context.Context, version int16, request kmsg.Reques
 	return response, nil
 }
 
-func (c *Conn) roundTrip(request kmsg.Request) (kmsg.Response, error) {
+func (c *Conn) roundTrip(request kmsg.Request, buffer *[]byte) (kmsg.Response, error) {
 	c.correlationID++
-	if _, err := c.conn.Write(c.formatter.AppendRequest(nil, request, c.correlationID)); err != nil {
+	b := c.formatter.AppendRequest((*buffer)[:0], request, c.correlationID)
+	if _, err := c.conn.Write(b); err != nil {
 		return nil, err
 	}
-	var head [SizeBytes + 4]byte
-	if _, err := io.ReadFull(c.conn, head[:]); err != nil {
-		return nil, err
+	const headBytes = SizeBytes + 4
+	b = b[:0]
+	for length := headBytes; len(b) < length; {
+		// The buffer grows as bytes arrive, whatever size the peer claims.
+		b = slices.Grow(b, min(length-len(b), max(3*len(b), 4<<10)))
+		n, err := c.conn.Read(b[len(b):cap(b)])
+		if b = b[:len(b)+n]; n == 0 && err != nil {
+			return nil, err
+		}
+		if len(b) >= headBytes {
+			length = SizeBytes + int(binary.BigEndian.Uint32(b))
+			if int32(binary.BigEndian.Uint32(b[SizeBytes:])) != c.correlationID || len(b) > length {
+				return nil, errors.New("the answer does not match the request")
+			}
+		}
 	}
-	if int32(binary.BigEndian.Uint32(head[SizeBytes:])) != c.correlationID {
-		return nil, errors.New("the answer does not match the request")
-	}
-	// The buffer grows as bytes arrive, whatever size the peer claims.
-	var body bytes.Buffer
-	if _, err := io.CopyN(&body, c.conn, int64(binary.BigEndian.Uint32(head[:]))-4); err != nil {
-		return nil, err
-	}
+	*buffer = b
 	response := request.ResponseKind()
-	r := kbin.Reader{Src: body.Bytes()}
+	r := kbin.Reader{Src: b[headBytes:]}
 	if hasHeaderTags(response) {
 		skipTags(&r)
 	}

@@ -2,14 +2,29 @@ package protocol
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
+// FollowerFetchVersion is the first version of Fetch that carries topic ids, the
+// epoch of the follower's last batch and its broker epoch.
+const FollowerFetchVersion = 15
+
+// A fetch with one of these session epochs is a full one. The first opens a session, and the second does not.
+const (
+	NewSessionEpoch = 0
+	NoSessionEpoch  = -1
+)
+
+// NextSessionEpoch returns the epoch of the fetch that follows one with this epoch.
+func NextSessionEpoch(epoch int32) int32 { return epoch%math.MaxInt32 + 1 }
+
 // FetchResponse is a Fetch response whose records may still be on disk.
 type FetchResponse struct {
-	Version int16
-	Code    Code
+	Version   int16
+	Code      Code
+	SessionID int32
 	// Partitions are written in order; neighbours of one topic share its entry.
 	Partitions []FetchPartition
 }
@@ -26,6 +41,13 @@ type FetchPartition struct {
 	// The records are Stored followed by Converted; at most one is set.
 	Stored    FileRange
 	Converted []byte
+
+	// The rest is for followers.
+	TopicID TopicID
+	// Diverging, if not nil, is where the leader's log ends the epoch in which the follower's parts from it.
+	Diverging *EpochEnd
+	// SyncTo is the offset below which the follower should have its log on disk.
+	SyncTo int64
 }
 
 // EpochEnd is a leader epoch and the offset after its last record.
@@ -43,45 +65,77 @@ type AbortedTransaction struct {
 // RecordBytes returns the size of the partition's records.
 func (p *FetchPartition) RecordBytes() int { return p.Stored.Length + len(p.Converted) }
 
-// WriteFetch queues response, for versions up to 11.
+// WriteFetch queues response, for versions up to 11 and for FollowerFetchVersion.
 func (w *Writer) WriteFetch(correlationID int32, response *FetchResponse) {
+	version, flexible := response.Version, response.Version == FollowerFetchVersion
 	b := w.buffer()
 	start, storedBytes := len(b), 0
-	b = kbin.AppendInt32(append(b, 0, 0, 0, 0), correlationID)
-	if response.Version >= 1 {
+	b = endFields(kbin.AppendInt32(append(b, 0, 0, 0, 0), correlationID), flexible)
+	if version >= 1 {
 		b = kbin.AppendInt32(b, 0) // throttle time
 	}
-	if response.Version >= 7 {
-		b = kbin.AppendInt16(b, int16(response.Code))
-		b = kbin.AppendInt32(b, 0) // no fetch session
+	if version >= 7 {
+		b = kbin.AppendInt32(kbin.AppendInt16(b, int16(response.Code)), response.SessionID)
 	}
-	topicCountAt, topics := len(b), 0
-	b = kbin.AppendInt32(b, 0)
-	for rest := response.Partitions; len(rest) > 0; topics++ {
-		n := 1
-		for n < len(rest) && rest[n].Topic == rest[0].Topic {
-			n++
+	topics := 0
+	for rest := response.Partitions; len(rest) > 0; rest = rest[len(firstTopic(rest)):] {
+		topics++
+	}
+	b = appendLength(b, topics, flexible)
+	for rest := response.Partitions; len(rest) > 0; {
+		partitions := firstTopic(rest)
+		if rest = rest[len(partitions):]; flexible {
+			b = kbin.AppendUuid(b, partitions[0].TopicID)
+		} else {
+			b = kbin.AppendString(b, partitions[0].Topic)
 		}
-		b = kbin.AppendArrayLen(kbin.AppendString(b, rest[0].Topic), n)
-		for i := range rest[:n] {
-			p := &rest[i]
-			b = p.appendFields(b, response.Version)
+		b = appendLength(b, len(partitions), flexible)
+		for i := range partitions {
+			p := &partitions[i]
+			b = p.appendFields(b, version, flexible)
 			if p.Stored.Length > 0 {
 				w.ranges = append(w.ranges, splice{len(b), p.Stored})
 				storedBytes += p.Stored.Length
 			}
-			b = append(b, p.Converted...)
+			if b = append(b, p.Converted...); flexible {
+				b = p.appendTags(b)
+			}
 		}
-		rest = rest[n:]
+		b = endFields(b, flexible)
 	}
-	binary.BigEndian.PutUint32(b[topicCountAt:], uint32(topics))
+	b = endFields(b, flexible)
 	binary.BigEndian.PutUint32(b[start:], uint32(len(b)-start-SizeBytes+storedBytes))
 	*w.queued = b
 	w.rangeBytes += storedBytes
 }
 
+// firstTopic returns the leading partitions that are of one topic.
+func firstTopic(partitions []FetchPartition) []FetchPartition {
+	n := 1
+	for n < len(partitions) && partitions[n].Topic == partitions[0].Topic && partitions[n].TopicID == partitions[0].TopicID {
+		n++
+	}
+	return partitions[:n]
+}
+
+// appendLength appends the length of an array or of bytes; -1 is null.
+func appendLength(b []byte, length int, flexible bool) []byte {
+	if flexible {
+		return kbin.AppendUvarint(b, uint32(length+1))
+	}
+	return kbin.AppendInt32(b, int32(length))
+}
+
+// endFields ends a structure that has no tagged fields.
+func endFields(b []byte, flexible bool) []byte {
+	if flexible {
+		return append(b, 0)
+	}
+	return b
+}
+
 // appendFields appends everything up to the record bytes.
-func (p *FetchPartition) appendFields(b []byte, version int16) []byte {
+func (p *FetchPartition) appendFields(b []byte, version int16, flexible bool) []byte {
 	b = kbin.AppendInt32(b, p.Partition)
 	b = kbin.AppendInt16(b, int16(p.Code))
 	b = kbin.AppendInt64(b, p.HighWatermark)
@@ -90,13 +144,29 @@ func (p *FetchPartition) appendFields(b []byte, version int16) []byte {
 		if version >= 5 {
 			b = kbin.AppendInt64(b, p.LogStartOffset)
 		}
-		b = kbin.AppendNullableArrayLen(b, len(p.Aborted), p.Aborted == nil)
+		if p.Aborted == nil {
+			b = appendLength(b, -1, flexible)
+		} else {
+			b = appendLength(b, len(p.Aborted), flexible)
+		}
 		for _, aborted := range p.Aborted {
-			b = kbin.AppendInt64(kbin.AppendInt64(b, aborted.ProducerID), aborted.FirstOffset)
+			b = endFields(kbin.AppendInt64(kbin.AppendInt64(b, aborted.ProducerID), aborted.FirstOffset), flexible)
 		}
 	}
 	if version >= 11 {
 		b = kbin.AppendInt32(b, -1) // no preferred read replica
 	}
-	return kbin.AppendInt32(b, int32(p.RecordBytes()))
+	return appendLength(b, p.RecordBytes(), flexible)
+}
+
+// appendTags appends a count, and then each field as its tag, its size and its value.
+func (p *FetchPartition) appendTags(b []byte) []byte {
+	if p.Diverging == nil {
+		b = append(b, 1)
+	} else {
+		const divergingEpochTag, size = 0, 4 + 8 + 1
+		b = append(b, 2, divergingEpochTag, size)
+		b = endFields(kbin.AppendInt64(kbin.AppendInt32(b, p.Diverging.Epoch), p.Diverging.End), true)
+	}
+	return kbin.AppendInt64(append(kbin.AppendUvarint(b, syncOffsetTag), 8), p.SyncTo)
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// SizeBytes is the length of the size that opens every frame.
 	SizeBytes = 4
-	// PrefixBytes is how much of a request frame ParsePrefix needs: the size and the API key.
-	PrefixBytes = SizeBytes + 2
+	// PrefixBytes is how much of a request frame ParsePrefix needs: the size, the API key and its version.
+	PrefixBytes = SizeBytes + 4
 
 	minRequestBytes = 8 // key, version and correlation id
 )
@@ -21,22 +21,22 @@ const (
 // ErrUnsupportedVersion reports a request of a served API at a version that is not.
 var ErrUnsupportedVersion = errors.New("unsupported version")
 
-// ParsePrefix returns the whole length and the API of the request that starts
-// at b, so that one which cannot be served is refused before it is read.
-func ParsePrefix(b []byte, maxRequestBytes int) (length int, api *API, err error) {
+// ParsePrefix returns the whole length of the request that starts at b and whether
+// it is one that brokers send. One that cannot be served is refused before it is read.
+func ParsePrefix(b []byte, maxRequestBytes int) (length int, interBroker bool, err error) {
 	size := int(int32(binary.BigEndian.Uint32(b)))
 	key := kmsg.Key(binary.BigEndian.Uint16(b[SizeBytes:]))
-	api = LookupAPI(key)
+	api := LookupAPI(key)
 	switch {
 	case size < minRequestBytes || size > maxRequestBytes:
-		return 0, nil, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
+		return 0, false, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
 			b[:PrefixBytes], size, maxRequestBytes)
 	case api == nil:
-		return 0, nil, fmt.Errorf("API %d (%s) is not served", key, key.Name())
+		return 0, false, fmt.Errorf("API %d (%s) is not served", key, key.Name())
 	case size > api.MaxBytes:
-		return 0, nil, fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, api.MaxBytes)
+		return 0, false, fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, api.MaxBytes)
 	}
-	return SizeBytes + size, api, nil
+	return SizeBytes + size, api.InterBroker || api.isBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
 }
 
 // Request is a request frame with its header parsed. Body aliases the frame.
@@ -52,7 +52,7 @@ type Request struct {
 func ParseRequest(frame []byte) (Request, error) {
 	r := kbin.Reader{Src: frame[SizeBytes:]}
 	request := Request{API: LookupAPI(kmsg.Key(r.Int16())), Version: r.Int16(), CorrelationID: r.Int32()}
-	if api := request.API; request.Version < api.MinVersion || request.Version > api.MaxVersion {
+	if api := request.API; (request.Version < api.MinVersion || request.Version > api.MaxVersion) && !api.isBrokerVersion(request.Version) {
 		return request, fmt.Errorf("%w: %v, where %d to %d are served", ErrUnsupportedVersion, request, api.MinVersion, api.MaxVersion)
 	}
 	if clientIDLength := r.Int16(); clientIDLength > 0 {

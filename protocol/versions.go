@@ -15,6 +15,8 @@ type API struct {
 	MaxBytes int
 	// InterBroker requests come from other brokers, never from clients.
 	InterBroker bool
+	// BrokerVersion, if not zero, is served to other brokers but not advertised.
+	BrokerVersion int16
 
 	firstFlexible int16
 }
@@ -30,10 +32,11 @@ const (
 // Kafka 2.8, with Fetch held below the versions that drop old record formats.
 var apis = index([]API{
 	{Key: kmsg.Produce, MaxVersion: 9, MaxBytes: anySize},
-	{Key: kmsg.Fetch, MaxVersion: 11, MaxBytes: largeRequest},
+	{Key: kmsg.Fetch, MaxVersion: 11, BrokerVersion: FollowerFetchVersion, MaxBytes: largeRequest},
 	{Key: kmsg.ListOffsets, MaxVersion: 6, MaxBytes: largeRequest},
 	{Key: kmsg.Metadata, MaxVersion: 11, MaxBytes: largeRequest},
 	{Key: kmsg.LeaderAndISR, MinVersion: 5, MaxVersion: 5, MaxBytes: anySize, InterBroker: true},
+	{Key: kmsg.StopReplica, MinVersion: 3, MaxVersion: 3, MaxBytes: anySize, InterBroker: true},
 	{Key: kmsg.UpdateMetadata, MinVersion: 7, MaxVersion: 7, MaxBytes: anySize, InterBroker: true},
 	{Key: kmsg.ControlledShutdown, MinVersion: 3, MaxVersion: 3, MaxBytes: smallRequest, InterBroker: true},
 	{Key: kmsg.FindCoordinator, MaxVersion: 3, MaxBytes: smallRequest},
@@ -41,6 +44,8 @@ var apis = index([]API{
 	{Key: kmsg.CreateTopics, MaxVersion: 7, MaxBytes: largeRequest},
 	{Key: kmsg.DeleteTopics, MaxVersion: 6, MaxBytes: largeRequest},
 	{Key: kmsg.InitProducerID, MaxVersion: 4, MaxBytes: smallRequest},
+	{Key: kmsg.DeleteRecords, MaxVersion: 2, MaxBytes: largeRequest},
+	{Key: kmsg.OffsetForLeaderEpoch, MaxVersion: 4, MaxBytes: largeRequest},
 	{Key: kmsg.DescribeConfigs, MaxVersion: 4, MaxBytes: largeRequest},
 	{Key: kmsg.CreatePartitions, MaxVersion: 3, MaxBytes: largeRequest},
 	{Key: kmsg.ElectLeaders, MaxVersion: 2, MaxBytes: largeRequest},
@@ -51,7 +56,7 @@ var apis = index([]API{
 
 func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {
 	for _, api := range list {
-		for request := api.Key.Request(); api.firstFlexible <= api.MaxVersion; api.firstFlexible++ {
+		for request := api.Key.Request(); api.firstFlexible <= max(api.MaxVersion, api.BrokerVersion); api.firstFlexible++ {
 			if request.SetVersion(api.firstFlexible); request.IsFlexible() {
 				break
 			}
@@ -59,6 +64,10 @@ func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {
 		byKey[api.Key] = &api
 	}
 	return byKey
+}
+
+func (api *API) isBrokerVersion(version int16) bool {
+	return version > 0 && version == api.BrokerVersion
 }
 
 // LookupAPI returns the API with this key, or nil if it is not served.

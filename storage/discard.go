@@ -125,3 +125,17 @@ func retiredLogName(tp protocol.TopicPartition, why string) string {
 	suffix := fmt.Sprintf("-%d.%s-%s", tp.Partition, hex.EncodeToString(unique[:]), why)
 	return tp.Topic[:min(len(tp.Topic), maxNameBytes-len(suffix))] + suffix
 }
+
+// TopicID returns the id of the topic that a partition's log belongs to, or zero if that is unknown.
+func (m *Manager) TopicID(tp protocol.TopicPartition) (id protocol.TopicID) {
+	if d := m.find(tp); d != nil {
+		d.mu.Lock()
+		l := d.logs[tp]
+		d.mu.Unlock()
+		if l != nil {
+			return l.topicID
+		}
+		id, _ = d.readTopicID(tp) // whatever is done with the log next meets the same error
+	}
+	return id
+}

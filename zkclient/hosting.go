@@ -51,22 +51,12 @@ func (s *Session) ChangeISRs(ctx context.Context, changes []ISRChange) (map[Topi
 
 func (s *Session) changeISRs(ctx context.Context, changes []ISRChange, written map[TopicPartition]PartitionState) error {
 	var partitions []TopicPartition
-	var names []string
 	notice := partitionListJSON{Version: 1}
 	for _, c := range changes {
-		partitions, names = append(partitions, c.Partition), append(names, c.Partition.Topic)
+		partitions = append(partitions, c.Partition)
 		notice.Partitions = append(notice.Partitions, partitionJSON(c.Partition))
 	}
-	if err := s.catchUp(ctx); err != nil {
-		return err
-	}
-	states, err := s.PartitionStates(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	// Read second, so that a state of a newer topic never passes for this one's.
-	slices.Sort(names)
-	topics, err := s.Topics(ctx, slices.Compact(names))
+	states, topics, err := s.Placements(ctx, partitions)
 	if err != nil {
 		return err
 	}
@@ -91,6 +81,24 @@ func (s *Session) changeISRs(ctx context.Context, changes []ISRChange, written m
 		written[write.Partition] = write.State
 	}
 	return nil
+}
+
+// Placements reads the states of partitions and their topics. It sees every write that came before.
+func (s *Session) Placements(ctx context.Context, partitions []TopicPartition) (states Batch[TopicPartition, PartitionState], topics Batch[string, Topic], err error) {
+	if err = s.catchUp(ctx); err == nil {
+		states, err = s.PartitionStates(ctx, partitions)
+	}
+	if err != nil {
+		return states, topics, err
+	}
+	// Read second, so that a state of a newer topic never passes for an older one's.
+	names := make([]string, len(partitions))
+	for i, p := range partitions {
+		names[i] = p.Topic
+	}
+	slices.Sort(names)
+	topics, err = s.Topics(ctx, slices.Compact(names))
+	return states, topics, err
 }
 
 func (c ISRChange) appliedTo(state PartitionState) PartitionState {

@@ -1,7 +1,11 @@
 package api
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,6 +18,8 @@ import (
 type controllerFence struct {
 	mu    sync.Mutex
 	epoch int32
+	// describedBy is the controller epoch and broker epoch of the last UpdateMetadata.
+	describedBy [2]int64
 }
 
 // fromController runs apply unless the request is from a deposed controller, or for an earlier life of this broker.
@@ -34,6 +40,10 @@ func (s *session) fromController(controllerEpoch int32, brokerEpoch int64, apply
 func (s *session) leaderAndISR(request *kmsg.LeaderAndISRRequest, response *kmsg.LeaderAndISRResponse) error {
 	var assignments []replica.Assignment
 	seen := map[protocol.TopicPartition]bool{}
+	addresses := map[int32]string{}
+	for _, leader := range request.LiveLeaders {
+		addresses[leader.BrokerID] = net.JoinHostPort(leader.Host, strconv.Itoa(int(leader.Port)))
+	}
 	for _, topic := range request.TopicStates {
 		for _, state := range topic.PartitionStates {
 			tp := protocol.TopicPartition{Topic: topic.Topic, Partition: state.Partition}
@@ -42,7 +52,8 @@ func (s *session) leaderAndISR(request *kmsg.LeaderAndISRRequest, response *kmsg
 			}
 			seen[tp] = true
 			assignments = append(assignments, replica.Assignment{
-				TopicPartition: tp, TopicID: topic.TopicID, Leader: state.Leader, LeaderEpoch: state.LeaderEpoch, ISR: state.ISR,
+				TopicPartition: tp, TopicID: topic.TopicID, Leader: state.Leader, LeaderEpoch: state.LeaderEpoch, LeaderAddress: addresses[state.Leader],
+				Replicas: state.Replicas, ISR: state.ISR, Eligible: protocol.Eligible(&state), IsNew: state.IsNew,
 			})
 		}
 	}
@@ -54,9 +65,11 @@ func (s *session) leaderAndISR(request *kmsg.LeaderAndISRRequest, response *kmsg
 		for _, topic := range request.TopicStates {
 			answers := kmsg.LeaderAndISRResponseTopic{TopicID: topic.TopicID}
 			for i, state := range topic.PartitionStates {
-				answers.Partitions = append(answers.Partitions, kmsg.LeaderAndISRResponseTopicPartition{
-					Partition: state.Partition, ErrorCode: int16(protocol.CodeOf(outcomes[i])),
-				})
+				answer := kmsg.LeaderAndISRResponseTopicPartition{Partition: state.Partition, ErrorCode: int16(protocol.CodeOf(outcomes[i].Err))}
+				if report := outcomes[i].Report; report != nil {
+					protocol.SetLogReport(&answer, *report)
+				}
+				answers.Partitions = append(answers.Partitions, answer)
 			}
 			response.Topics, outcomes = append(response.Topics, answers), outcomes[len(topic.PartitionStates):]
 		}
@@ -68,9 +81,49 @@ func (s *session) leaderAndISR(request *kmsg.LeaderAndISRRequest, response *kmsg
 
 func (s *session) updateMetadata(request *kmsg.UpdateMetadataRequest, response *kmsg.UpdateMetadataResponse) error {
 	refusal, err := s.fromController(request.ControllerEpoch, request.BrokerEpoch, func() error {
-		s.Metadata.Update(request)
+		// A controller's first word to each life of a broker is the whole cluster.
+		from := [2]int64{int64(request.ControllerEpoch), request.BrokerEpoch}
+		whole := from != s.fence.describedBy
+		s.fence.describedBy = from
+		if s.Metadata.Update(request, whole); whole {
+			s.sweep()
+		}
 		return nil
 	})
 	response.ErrorCode = int16(refusal)
 	return err
+}
+
+func (s *session) sweep() {
+	ctx, cancel := context.WithTimeout(s.ctx, zooKeeperPatience)
+	defer cancel()
+	err := s.Replicas.Sweep(ctx, func(tp protocol.TopicPartition, id protocol.TopicID) bool {
+		topic := s.Metadata.Topic(tp.Topic)
+		p := topic.Partition(tp.Partition)
+		return p != nil && topic.ID == id && slices.Contains(p.Replicas, s.Settings.ID)
+	})
+	if err != nil && s.ctx.Err() == nil {
+		s.Logger.WithError(err).Warn("Logs that this broker no longer hosts may stay until its next start")
+	}
+}
+
+func (s *session) stopReplica(request *kmsg.StopReplicaRequest, response *kmsg.StopReplicaResponse) {
+	var orders []replica.Stop
+	for _, topic := range request.Topics {
+		for _, state := range topic.PartitionStates {
+			orders = append(orders, replica.Stop{
+				TopicPartition: protocol.TopicPartition{Topic: topic.Topic, Partition: state.Partition},
+				TopicID:        protocol.StoppedTopicID(&topic), LeaderEpoch: state.LeaderEpoch, Delete: state.Delete,
+			})
+		}
+	}
+	refusal, _ := s.fromController(request.ControllerEpoch, request.BrokerEpoch, func() error {
+		for i, err := range s.Replicas.Stop(orders) {
+			response.Partitions = append(response.Partitions, kmsg.StopReplicaResponsePartition{
+				Topic: orders[i].Topic, Partition: orders[i].Partition, ErrorCode: int16(protocol.CodeOf(err)),
+			})
+		}
+		return nil
+	})
+	response.ErrorCode = int16(refusal)
 }

@@ -13,161 +13,226 @@ import (
 	"gregor/storage"
 )
 
-// Fetch differs from Kafka's in two ways. It opens no incremental fetch
-// sessions. And from version 4 it returns only whole batches, where Kafka fills
-// the limit with the start of one that the client must throw away.
+// Fetch differs from Kafka's in three ways. A fetch session belongs to its
+// connection. From version 4 it returns only whole batches, where Kafka fills the
+// limit with the start of one that the client must throw away. And a replica id
+// means something only at protocol.FollowerFetchVersion.
+
+// The versions of Fetch that changed what it does.
+const (
+	firstTimestampFetch = 2  // magic 1
+	firstLimitedFetch   = 3  // a limit on the response, which the first batch may exceed
+	firstBatchFetch     = 4  // magic 2
+	firstSessionFetch   = 7  // incremental fetch sessions
+	firstZstdFetch      = 10 // zstd
+)
 
 // minBytesPause spaces out the looks of a fetch that has some records and waits for more, as each look reads the log.
 const minBytesPause = time.Millisecond
 
 // fetchState is reused from one fetch of a connection to the next.
 type fetchState struct {
-	request    kmsg.FetchRequest
-	response   protocol.FetchResponse
-	wanted     []*kmsg.FetchRequestTopicPartition // beside response.Partitions
-	partitions []*replica.Partition               // likewise
-	watcher    *replica.Watcher
-	timeout    *time.Timer
-	count      int
+	request  kmsg.FetchRequest
+	response protocol.FetchResponse
+	set      fetchSet
+	timer    *time.Timer
+	count    int
+
+	interrupted    chan struct{}
+	stopInterrupts func()
+}
+
+func (f *fetchState) close() {
+	f.set.close()
+	if f.stopInterrupts != nil {
+		f.stopInterrupts()
+	}
 }
 
 func (s *session) serveFetch(raw protocol.Request) error {
 	f := &s.fetch
 	f.request.Default()
+	f.request.ForgottenTopics = f.request.ForgottenTopics[:0]
 	if err := raw.Decode(&f.request); err != nil {
 		return err
 	}
-	f.response = protocol.FetchResponse{Version: raw.Version, Partitions: f.response.Partitions[:0]}
-	f.wanted, f.partitions = f.wanted[:0], f.partitions[:0]
-	f.count++
 	if level := storage.Isolation(f.request.IsolationLevel); level != storage.ReadUncommitted && level != storage.ReadCommitted {
 		return fmt.Errorf("%v has isolation level %d", raw, level)
 	}
-	// An epoch above zero continues a session, and this broker has handed out none.
-	if f.request.SessionEpoch > 0 {
-		f.response.Code = protocol.FetchSessionIDNotFound
-		s.conn.WriteFetch(raw.CorrelationID, &f.response)
-		return nil
+	follower := raw.Version == protocol.FollowerFetchVersion
+	if follower && f.request.ReplicaState.ID < 0 {
+		return fmt.Errorf("%v is served only to brokers", raw)
 	}
+	named := 0
 	for i := range f.request.Topics {
-		topic := &f.request.Topics[i]
-		if len(f.wanted)+len(topic.Partitions) > conf.MaxPartitionsPerFrame {
-			return fmt.Errorf("%v names more than %d partitions", raw, conf.MaxPartitionsPerFrame)
-		}
-		for j := range topic.Partitions {
-			tp := protocol.TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[j].Partition}
-			f.wanted, f.partitions = append(f.wanted, &topic.Partitions[j]), append(f.partitions, nil)
-			f.response.Partitions = append(f.response.Partitions, protocol.FetchPartition{TopicPartition: tp})
-		}
+		named += len(f.request.Topics[i].Partitions)
 	}
-	if _, enough := s.planFetch(); !enough && f.request.MaxWaitMillis > 0 && len(f.wanted) > 0 {
-		if err := s.conn.Flush(); err != nil {
+	if named > conf.MaxPartitionsPerFrame || len(f.set.byKey) > conf.MaxPartitionsPerFrame {
+		return fmt.Errorf("%v names more than %d partitions", raw, conf.MaxPartitionsPerFrame)
+	}
+	if f.set.wake == nil {
+		f.set.wake, f.timer = replica.NewWatcher(), time.NewTimer(0)
+	}
+	f.count++
+	f.response = protocol.FetchResponse{Version: raw.Version, Code: f.set.begin(&f.request, named, follower), Partitions: f.response.Partitions[:0]}
+	if f.response.Code == protocol.None {
+		if err := s.answerFetch(); err != nil {
 			return err
 		}
-		s.awaitRecords()
 	}
 	s.conn.WriteFetch(raw.CorrelationID, &f.response)
 	clear(f.response.Partitions)
 	return nil
 }
 
-// awaitRecords plans the response again after each change to its partitions, until it is enough or time is up.
-func (s *session) awaitRecords() {
+func (s *session) answerFetch() (err error) {
 	f := &s.fetch
-	if f.watcher == nil {
-		f.watcher, f.timeout = replica.NewWatcher(), time.NewTimer(0)
-	}
-	f.timeout.Reset(millis(f.request.MaxWaitMillis))
-	defer f.timeout.Stop()
-	for _, p := range f.partitions {
-		f.watcher.Watch(p) // none is nil, since an error would have been enough
-	}
-	defer f.watcher.Reset()
-	for {
-		bytes, enough := s.planFetch()
-		if enough {
-			return
+	for i := range f.request.Topics {
+		topic := &f.request.Topics[i]
+		for j := range topic.Partitions {
+			wanted := &topic.Partitions[j]
+			key := fetchKey{protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}, topic.TopicID}
+			if f.set.follower && f.request.MaxBytes == 0 {
+				s.recordFollower(&fetchItem{fetchKey: key}, wanted) // it only reports
+				continue
+			}
+			it := f.set.name(key)
+			if it.offset, it.maxBytes, it.leaderEpoch = wanted.FetchOffset, wanted.PartitionMaxBytes, wanted.CurrentLeaderEpoch; f.set.follower {
+				s.recordFollower(it, wanted)
+			}
 		}
+	}
+	f.set.forget(f.request.ForgottenTopics)
+	mayWait := f.request.MaxWaitMillis > 0 && (len(f.set.active) > 0 || f.request.SessionEpoch > 0)
+	if f.set.follower {
+		mayWait = s.beginFollowerFetch() && mayWait
+	}
+	if plan := s.planFetch(); !plan.enough && mayWait {
+		s.conn.Release(true)
+		if err = s.conn.Flush(); err == nil {
+			s.awaitRecords(plan)
+		}
+	}
+	for _, it := range f.set.active {
+		if it.throttled {
+			s.Replicas.Sent(it.answer.RecordBytes())
+		}
+	}
+	f.response.SessionID, f.response.Partitions = f.set.id, f.set.finish(f.response.Partitions)
+	return err
+}
+
+// awaitRecords plans the response again after each change to its partitions, until it is enough or time is up.
+func (s *session) awaitRecords(plan fetchPlan) {
+	f := &s.fetch
+	wait := min(millis(f.request.MaxWaitMillis), conf.MaxFetchWait)
+	if plan.retryIn > 0 {
+		wait = min(wait, plan.retryIn)
+	}
+	f.timer.Reset(wait)
+	defer f.timer.Stop()
+	if f.set.id == 0 {
+		for _, it := range f.set.active {
+			it.observe(it.partition)
+		}
+		plan = s.planFetch()
+	}
+	for !plan.enough {
+		last := true
 		select {
-		case <-f.watcher.C:
-			if bytes > 0 {
+		case <-f.set.wake:
+			if last = false; plan.bytes > 0 {
 				time.Sleep(minBytesPause)
 			}
-		case <-f.timeout.C:
-			if len(f.watcher.C) > 0 {
-				s.planFetch()
-			}
-			return
+		case <-f.timer.C:
+		case <-f.interrupted:
 		case <-s.ctx.Done():
-			return
 		}
+		plan = s.planFetch()
+		plan.enough = plan.enough || last
 	}
 }
 
-// planFetch fills in the response as the logs stand, and reports whether it should go without further waiting.
-func (s *session) planFetch() (bytes int, enough bool) {
+// fetchPlan sums up one look at the logs.
+type fetchPlan struct {
+	bytes int
+	// cost is bytes, but for converted records all that went into them.
+	cost int
+	// enough says that the response should go without further waiting.
+	enough bool
+	// retryIn, if not zero, is when a throttle may let more through.
+	retryIn time.Duration
+}
+
+// planFetch answers for each active item as the logs stand.
+func (s *session) planFetch() (plan fetchPlan) {
 	f := &s.fetch
-	room, first := int(min(f.request.MaxBytes, s.Settings.FetchMaxBytes)), 0
+	f.set.activateChanged()
+	items, room, first := f.set.active, int(f.request.MaxBytes), 0
+	if !f.set.follower {
+		room = min(room, int(s.Settings.FetchMaxBytes))
+	}
 	if f.request.Version < firstBatchFetch {
 		room = min(room, conf.MaxConvertedFetchBytes)
 	}
-	if f.request.Version < firstLimitedFetch && len(f.wanted) > 0 {
+	if f.request.Version < firstLimitedFetch && len(items) > 0 {
 		// These clients know of no limit on the response and do not take turns, so the broker does.
-		first = f.count % len(f.wanted)
+		first = f.count % len(items)
 	}
-	for n := range f.wanted {
-		i := (first + n) % len(f.wanted)
-		answer := &f.response.Partitions[i]
-		more, err := s.readPartition(i, max(0, room-bytes), bytes == 0)
-		if err != nil {
-			*answer = protocol.FetchPartition{
-				TopicPartition: answer.TopicPartition, Code: codeFor(err, f.request.Version >= 6),
-				HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1,
-			}
+	for n := range items {
+		it := items[(first+n)%len(items)]
+		it.answer = protocol.FetchPartition{TopicPartition: it.TopicPartition, TopicID: it.topicID, HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1}
+		read := storage.Read{
+			Offset: it.offset, MaxBytes: min(int(it.maxBytes), max(0, room-plan.cost)), AtLeastOne: plan.cost == 0,
+			Isolation: storage.Isolation(f.request.IsolationLevel),
 		}
-		bytes += answer.RecordBytes()
-		enough = enough || more || err != nil
+		var err error
+		if f.set.follower {
+			err = s.readForFollower(it, read, &plan)
+		} else {
+			err = s.readForConsumer(it, read, &plan)
+		}
+		if err != nil {
+			it.answer.Code, plan.enough = codeFor(err, f.request.Version >= 6), true
+		}
+		plan.bytes += it.answer.RecordBytes()
 	}
-	return bytes, enough || bytes >= int(f.request.MinBytes)
+	plan.enough = plan.enough || plan.bytes >= int(f.request.MinBytes)
+	return plan
 }
 
-// The versions of Fetch that changed what its records look like.
-const (
-	firstTimestampFetch = 2  // magic 1
-	firstLimitedFetch   = 3  // a limit on the response, which the first batch may exceed
-	firstBatchFetch     = 4  // magic 2
-	firstZstdFetch      = 10 // zstd
-)
-
-// readPartition answers for the request's partition i, and reports whether it left readable records behind.
-func (s *session) readPartition(i, room int, firstWithRecords bool) (more bool, err error) {
-	f := &s.fetch
-	wanted, answer := f.wanted[i], &f.response.Partitions[i]
-	partition, leader, err := s.leader(answer.TopicPartition, wanted.CurrentLeaderEpoch)
-	if err != nil {
-		return false, err
+func (s *session) readForConsumer(it *fetchItem, read storage.Read, plan *fetchPlan) (err error) {
+	version := s.fetch.request.Version
+	if it.set.id != 0 {
+		it.observe(s.Replicas.Partition(it.TopicPartition))
 	}
-	f.partitions[i] = partition
+	var leader replica.Leader
+	if it.partition, leader, err = s.leader(it.TopicPartition, it.leaderEpoch); err != nil {
+		return err
+	}
 	log := leader.Log()
-	if f.request.Version < firstZstdFetch && log.Config().Compression == record.Zstd.String() {
-		return false, protocol.UnsupportedCompressionType
-	}
-	read := storage.Read{
-		Offset:     wanted.FetchOffset,
-		MaxBytes:   min(int(wanted.PartitionMaxBytes), room),
-		AtLeastOne: firstWithRecords,
-		Isolation:  storage.Isolation(f.request.IsolationLevel),
+	if version < firstZstdFetch && log.Config().Compression == record.Zstd.String() {
+		return protocol.UnsupportedCompressionType
 	}
 	var result storage.ReadResult
-	if f.request.Version >= firstBatchFetch {
+	if version >= firstBatchFetch {
 		result, err = log.Read(read)
-		answer.Stored = result.Records
+		it.answer.Stored = result.Records
 	} else {
-		answer.Converted, result, err = readConverted(log, read, f.request.Version, int(wanted.PartitionMaxBytes))
+		it.answer.Converted, result, err = readConverted(log, read, version, int(it.maxBytes))
 	}
-	answer.HighWatermark, answer.LastStableOffset, answer.LogStartOffset = result.HighWatermark, result.LastStable, result.Start
-	if answer.Aborted = result.Aborted; answer.Aborted == nil && read.Isolation == storage.ReadCommitted {
-		answer.Aborted = []protocol.AbortedTransaction{}
+	plan.cost += max(result.Records.Length, len(it.answer.Converted))
+	if err != nil {
+		return err
 	}
-	return result.More, err
+	it.setOffsets(result.Offsets)
+	if it.answer.Aborted = result.Aborted; result.Aborted == nil && read.Isolation == storage.ReadCommitted {
+		it.answer.Aborted = []protocol.AbortedTransaction{}
+	}
+	it.more, plan.enough = result.More, plan.enough || result.More
+	return nil
+}
+
+func (it *fetchItem) setOffsets(offsets storage.Offsets) {
+	it.answer.HighWatermark, it.answer.LastStableOffset, it.answer.LogStartOffset = offsets.HighWatermark, offsets.LastStable, offsets.Start
 }

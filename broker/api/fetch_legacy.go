@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 
 	"gregor/protocol"
@@ -21,7 +22,7 @@ func readConverted(log *storage.Log, read storage.Read, version int16, partition
 	if version < firstLimitedFetch {
 		// Such a client learns that its buffer is too small from a message cut short.
 		// So a partition gets its whole limit, or waits its turn: a cut for any other reason would mislead.
-		if read.MaxBytes < partitionMaxBytes && !read.AtLeastOne {
+		if read.MaxBytes < max(1, partitionMaxBytes) && !read.AtLeastOne {
 			read.MaxBytes = 0
 		} else {
 			read.AtLeastOne = true
@@ -45,9 +46,11 @@ func readConverted(log *storage.Log, read storage.Read, version int16, partition
 		}
 	}
 	switch {
-	case version < firstLimitedFetch:
-		converted = converted[:min(len(converted), max(0, partitionMaxBytes))]
-	case len(converted) > read.MaxBytes && !wholeFirst:
+	case version < firstLimitedFetch && len(converted) > partitionMaxBytes:
+		// The whole counts against the response, and only the part is kept.
+		result.Records.Length = max(result.Records.Length, len(converted))
+		converted = bytes.Clone(converted[:max(0, partitionMaxBytes)])
+	case version >= firstLimitedFetch && len(converted) > read.MaxBytes && !wholeFirst:
 		converted, result.More = nil, true
 	}
 	return converted, result, nil

@@ -46,14 +46,20 @@ func (s *session) stageProduce(raw protocol.Request) error {
 	p := q.newProduce(len(q.request.Partitions))
 	p.correlationID, p.version, p.acks = raw.CorrelationID, raw.Version, q.request.Acks
 	p.deadline = q.now.Add(millis(q.request.TimeoutMillis))
+	q.staged = append(q.staged, p)
 	for i := range q.request.Partitions {
 		produced, w := &q.request.Partitions[i], &p.writes[i]
-		*w = write{TopicPartition: produced.TopicPartition}
-		w.Acks = p.acks
-		w.Err = s.admit(w, produced.Records, p.version)
-		produced.Records = nil
+		w.TopicPartition, w.Acks = produced.TopicPartition, p.acks
+		w.FollowsRefusal = q.refused.precede(w.TopicPartition, produced.Records)
+		if w.Err = s.admit(w, produced.Records, p.version); w.Err != nil {
+			q.refused.note(w.TopicPartition, produced.Records, w.Err)
+		} else if &w.Batches[0] != &produced.Records[0] {
+			q.copiedBytes += cap(w.Batches)
+		}
+		if produced.Records = nil; q.copiedBytes > maxCopiedBytes {
+			q.appendStaged()
+		}
 	}
-	q.staged = append(q.staged, p)
 	// A refused acks=0 write ends the connection, so nothing that follows it may be stored.
 	if p.acks == 0 && p.firstFailure() != nil {
 		return s.appendProduces()

@@ -13,8 +13,12 @@ import (
 	"gregor/protocol"
 )
 
-// maxSpareProduces bounds what a connection keeps from its largest burst.
-const maxSpareProduces = 64
+const (
+	// maxSpareProduces bounds what a connection keeps from its largest burst.
+	maxSpareProduces = 64
+	// maxCopiedBytes is where staged records are appended without waiting for the rest.
+	maxCopiedBytes = 4 << 20
+)
 
 // produceQueue pipelines a connection's produces: they are appended in order,
 // awaited together and answered in order. Those that need no wait are answered
@@ -29,12 +33,15 @@ type produceQueue struct {
 	sorted   []*write
 	group    []*replica.Write
 	appender replica.Appender
+	refused  refusedBatches
+	// copiedBytes counts the staged records that were converted or recompressed, and so lie outside the request budget.
+	copiedBytes int
 	// handedOver is false when no answering goroutine can be running, which spares the lock.
 	handedOver bool
 
 	// These belong to whoever owns the Writer.
 	response kmsg.ProduceResponse
-	watcher  *replica.Watcher
+	watcher  replica.Watcher
 
 	mu            sync.Mutex
 	progress      sync.Cond
@@ -51,6 +58,7 @@ func (q *produceQueue) newProduce(writes int) *produce {
 		p, q.spare = q.spare[n-1], q.spare[:n-1]
 	}
 	p.writes = slices.Grow(p.writes[:0], writes)[:writes]
+	clear(p.writes)
 	return p
 }
 
@@ -108,7 +116,7 @@ func (q *produceQueue) appendStaged() {
 	q.sorted = q.sorted[:0]
 	for _, p := range q.staged {
 		for i := range p.writes {
-			if w := &p.writes[i]; w.partition != nil {
+			if w := &p.writes[i]; w.partition != nil && w.Batches != nil {
 				q.sorted = append(q.sorted, w)
 			}
 		}
@@ -122,8 +130,12 @@ func (q *produceQueue) appendStaged() {
 		}
 	}
 	for _, w := range q.sorted {
+		if w.Err != nil {
+			q.refused.note(w.TopicPartition, w.Batches, w.Err)
+		}
 		w.Batches = nil // the request buffer is about to be reused
 	}
+	q.copiedBytes = 0
 }
 
 func (s *session) answer(p *produce) {
@@ -218,17 +230,17 @@ func (s *session) awaitOutcomes(p *produce) {
 	var giveUp error
 	for i := p.firstWaiting(0); i >= 0; i = p.firstWaiting(i) {
 		w := &p.writes[i]
-		watcher.Watch(w.partition)
+		w.partition.Observe(watcher, false)
 		for giveUp == nil && w.Waiting() {
 			select {
-			case <-watcher.C:
+			case <-watcher:
 			case <-timeout.C:
 				giveUp = protocol.RequestTimedOut
 			case <-s.Abandoned:
 				giveUp = protocol.NotLeaderOrFollower
 			}
 		}
-		watcher.Reset()
+		w.partition.Forget(watcher)
 		w.Abandon(giveUp)
 	}
 }

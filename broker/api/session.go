@@ -30,6 +30,7 @@ type session struct {
 // first waits for the produces before it.
 func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 	s := &session{Server: srv, ctx: ctx, conn: conn}
+	defer s.fetch.close()
 	for {
 		err := conn.Await()
 		for err == nil {
@@ -46,7 +47,8 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 			// Whatever came before the fault is still owed its answer.
 			return errors.Join(err, s.finishProduces(), conn.Flush())
 		}
-		if s.produces.idle() {
+		// A client that is slow to read its answers must not keep memory from others.
+		if conn.Release(false); s.produces.idle() {
 			if err := conn.Flush(); err != nil {
 				return err
 			}
@@ -95,6 +97,9 @@ var handlers = [kmsg.MaxKey + 1]handler{
 	kmsg.DescribeConfigs:  fallible((*session).describeConfigs),
 	kmsg.CreatePartitions: plain((*session).createPartitions),
 
+	kmsg.StopReplica:                plain((*session).stopReplica),
+	kmsg.DeleteRecords:              plain((*session).deleteRecords),
+	kmsg.OffsetForLeaderEpoch:       plain((*session).offsetForLeaderEpoch),
 	kmsg.ControlledShutdown:         plain((*session).controlledShutdown),
 	kmsg.DeleteTopics:               plain((*session).deleteTopics),
 	kmsg.ElectLeaders:               plain((*session).electLeaders),

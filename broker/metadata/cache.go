@@ -73,13 +73,22 @@ func NewCache() *Cache {
 	return &Cache{cluster: &Cluster{ControllerID: NoLeader}, topics: map[string]*Topic{}, changed: make(chan struct{})}
 }
 
-// Update takes the request's brokers as all there are, and its partitions as those that changed.
-func (c *Cache) Update(request *kmsg.UpdateMetadataRequest) {
+// Update takes the request's brokers as all there are. Its partitions are too if whole is set, and otherwise those that changed.
+func (c *Cache) Update(request *kmsg.UpdateMetadataRequest, whole bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	brokers := slices.SortedFunc(slices.Values(request.LiveBrokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 	c.cluster = &Cluster{ControllerID: request.ControllerID, Brokers: brokers}
+	if whole {
+		clear(c.topics)
+	}
 	for _, update := range request.TopicStates {
+		if slices.ContainsFunc(update.PartitionStates, func(p Partition) bool { return p.Leader == protocol.Deleted }) {
+			if old := c.topics[update.Topic]; old != nil && old.ID == update.TopicID {
+				delete(c.topics, update.Topic)
+			}
+			continue
+		}
 		var partitions []Partition
 		if old := c.topics[update.Topic]; old != nil && (old.ID == update.TopicID || old.ID.IsZero()) {
 			partitions = old.Partitions

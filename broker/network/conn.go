@@ -53,7 +53,7 @@ func newConn(server *Server, listener string, conn net.Conn) *Conn {
 // Abort ends the connection from any goroutine.
 func (c *Conn) Abort() { _ = c.conn.Close() }
 
-// Next returns the next whole frame that has arrived, or nil. Frames stay valid until Await.
+// Next returns the next whole frame that has arrived, or nil. Frames stay valid until Await or Release.
 func (c *Conn) Next() []byte {
 	length, _, err := c.nextLength()
 	if err != nil || length == 0 || length > c.end-c.start {
@@ -64,30 +64,35 @@ func (c *Conn) Next() []byte {
 }
 
 // nextLength returns the length of the next frame, or zero if too little of it has arrived to tell.
-func (c *Conn) nextLength() (int, *protocol.API, error) {
+func (c *Conn) nextLength() (length int, interBroker bool, err error) {
 	if c.end-c.start < protocol.PrefixBytes {
-		return 0, nil, nil
+		return 0, false, nil
 	}
 	return protocol.ParsePrefix(c.buffer[c.start:], int(c.server.settings.MaxRequestBytes))
 }
 
-// Await blocks until Next has a frame to return.
-func (c *Conn) Await() error {
+// Release gives up the frames that Next has returned, and their memory if others are short of it or a long wait may follow.
+func (c *Conn) Release(beforeWait bool) {
 	if c.start > 0 {
 		c.start, c.end = 0, copy(c.buffer, c.buffer[c.start:c.end])
 	}
-	if c.end <= ownBufferBytes && (c.reserve != nil || c.server.budget.scarce()) {
+	if c.end <= ownBufferBytes && (beforeWait || c.reserve != nil || c.server.budget.scarce()) {
 		c.shrink()
 	}
+}
+
+// Await blocks until Next has a frame to return.
+func (c *Conn) Await() error {
+	c.Release(false)
 	for {
-		length, api, err := c.nextLength()
+		length, interBroker, err := c.nextLength()
 		if err != nil {
 			return err
 		}
 		if length > 0 && length <= c.end {
 			return nil
 		}
-		if err := c.grow(length, api); err != nil {
+		if err := c.grow(length, interBroker); err != nil {
 			return err
 		}
 		if err := c.read(c.readLimit(length)); err != nil {
@@ -105,7 +110,7 @@ func (c *Conn) readLimit(length int) int {
 }
 
 // grow enlarges the buffer if the frame needs that, or if it would help and the budget has room.
-func (c *Conn) grow(length int, api *protocol.API) (err error) {
+func (c *Conn) grow(length int, interBroker bool) (err error) {
 	budget, size := c.server.budget, len(c.buffer)
 	switch {
 	case c.end == size:
@@ -113,7 +118,7 @@ func (c *Conn) grow(length int, api *protocol.API) (err error) {
 		switch {
 		case c.reserve != nil:
 			budget.overdraw(size)
-		case api.InterBroker:
+		case interBroker:
 			c.reserve, err = budget.take(c.server.ctx, size, budget.brokerReserve)
 		default:
 			c.reserve, err = budget.take(c.server.ctx, size, budget.clientReserve)

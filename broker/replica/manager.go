@@ -1,30 +1,47 @@
-// Package replica runs the partitions that a broker hosts: it takes the roles
-// that the controller gives, appends and reads as leader, and decides when a
-// write is committed.
+// Package replica runs the partitions that a broker hosts. It takes the roles
+// that the controller gives. As leader it appends, decides when a write is
+// committed and keeps the ISR; as follower it copies the leader's log.
+//
+// Locks are taken in this order: Manager.controlMu, Partition.appendMu,
+// Partition.mu, and then any other.
 package replica
 
 import (
 	"context"
+	"maps"
+	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 
 	"gregor/conf"
 	"gregor/protocol"
 	"gregor/storage"
+	"gregor/zkclient"
 )
 
-// maxParallelOpens bounds the logs that are being created at once.
-const maxParallelOpens = 8
+// zooKeeperPause spaces out attempts at a write to ZooKeeper.
+const zooKeeperPause = 100 * time.Millisecond
 
-// Options are what a Manager takes from its broker.
+// Options are what a Manager takes from its broker. All are required.
 type Options struct {
 	BrokerID int32
-	Logs     *storage.Manager
+	// BrokerEpoch returns the epoch of the broker's latest registration.
+	BrokerEpoch func() int64
+	Replication conf.Replication
+	Logs        *storage.Manager
+	// DirFailed receives after a log dir has failed.
+	DirFailed <-chan struct{}
 	// TopicConfigs reads the present settings of these topics.
 	TopicConfigs func(ctx context.Context, topics []string) (map[string]conf.Topic, error)
-	Logger       logrus.FieldLogger
+	// ZooKeeper returns the broker's session, waiting for one if need be.
+	ZooKeeper func(context.Context) (*zkclient.Session, error)
+	// Dial connects to another broker's inter-broker listener.
+	Dial   func(ctx context.Context, address string) (net.Conn, error)
+	Logger logrus.FieldLogger
 }
 
 // Manager holds a broker's partitions.
@@ -36,11 +53,45 @@ type Manager struct {
 
 	mu         sync.RWMutex
 	partitions map[protocol.TopicPartition]*Partition
+	byID       map[Key]*Partition
+
+	fetchers                         fetchers
+	followerFetches                  followerFetches
+	proposals                        *queue[*Partition]
+	someOffline                      atomic.Bool // for want of something that may be freed
+	offlineChanged                   signal
+	leaderThrottle, followerThrottle throttle
+
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
 }
 
-// NewManager returns a Manager that hosts nothing until the controller says so.
+// Key names a partition by its topic's id, as followers do.
+type Key struct {
+	TopicID   protocol.TopicID
+	Partition int32
+}
+
+// NewManager returns a Manager that hosts nothing until the controller says so. It must be closed.
 func NewManager(options Options) *Manager {
-	return &Manager{options: options, partitions: map[protocol.TopicPartition]*Partition{}}
+	m := &Manager{
+		options: options, partitions: map[protocol.TopicPartition]*Partition{}, byID: map[Key]*Partition{},
+		proposals: newQueue[*Partition](), offlineChanged: newSignal(),
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.background.Go(m.writeProposals)
+	m.background.Go(m.watchLag)
+	m.background.Go(m.watchDisks)
+	m.background.Go(m.reportOffline)
+	return m
+}
+
+// Close ends all work in the background. The logs stay open.
+func (m *Manager) Close() {
+	m.StopFollowing()
+	m.cancel()
+	m.background.Wait()
 }
 
 // Partition returns a partition that this broker hosts, or nil.
@@ -50,69 +101,40 @@ func (m *Manager) Partition(tp protocol.TopicPartition) *Partition {
 	return m.partitions[tp]
 }
 
-// Assignment is what the controller says of one partition.
-type Assignment struct {
-	protocol.TopicPartition
-	TopicID     protocol.TopicID
-	Leader      int32
-	LeaderEpoch int32
-	ISR         []int32
-}
-
-// Apply takes up assignments, each of a different partition, and returns the
-// outcome of each. With an error, none was applied and the controller should try again.
-func (m *Manager) Apply(ctx context.Context, assignments []Assignment) ([]error, error) {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
-	return m.apply(ctx, assignments)
-}
-
-func (m *Manager) apply(ctx context.Context, assignments []Assignment) ([]error, error) {
-	var topics []string
-	seen := map[string]bool{}
-	for _, a := range assignments {
-		if !seen[a.Topic] {
-			seen[a.Topic], topics = true, append(topics, a.Topic)
-		}
-	}
-	configs, err := m.options.TopicConfigs(ctx, topics)
-	if err != nil {
-		return nil, err
-	}
-	outcomes := make([]error, len(assignments))
-	var applying errgroup.Group
-	applying.SetLimit(maxParallelOpens)
-	for i, a := range assignments {
-		p := m.host(a.TopicPartition)
-		applying.Go(func() error {
-			outcomes[i] = p.assign(a, configs[a.Topic])
-			return nil
-		})
-	}
-	return outcomes, applying.Wait()
-}
-
-func (m *Manager) host(tp protocol.TopicPartition) *Partition {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.partitions[tp] == nil {
-		m.partitions[tp] = newPartition(m, tp)
-	}
-	return m.partitions[tp]
-}
-
-// Reconfigure reads the settings of the topics that changed again, and gives a log that would not open another try.
-func (m *Manager) Reconfigure(ctx context.Context, changed func(topic string) bool) error {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
-	var assignments []Assignment
+// PartitionByID is Partition for a follower.
+func (m *Manager) PartitionByID(key Key) *Partition {
 	m.mu.RLock()
-	for tp, p := range m.partitions {
-		if changed(tp.Topic) {
-			assignments = append(assignments, p.role.Load().Assignment)
+	defer m.mu.RUnlock()
+	return m.byID[key]
+}
+
+func (m *Manager) hosted() []*Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Values(m.partitions))
+}
+
+// SetRates sets the limits for throttled replicas.
+func (m *Manager) SetRates(rates conf.ReplicationRates) {
+	m.leaderThrottle.setRate(rates.Leader)
+	m.followerThrottle.setRate(rates.Follower)
+}
+
+// Checkpoint makes the start offsets of all logs durable.
+func (m *Manager) Checkpoint() error { return m.options.Logs.Checkpoint() }
+
+// persist calls write until it succeeds or the manager closes, and reports which.
+func (m *Manager) persist(what string, write func(*zkclient.Session) error) bool {
+	for warned := false; ; warned = true {
+		session, err := m.options.ZooKeeper(m.ctx)
+		if err == nil {
+			err = write(session)
+		}
+		if err == nil || !sleep(m.ctx, zooKeeperPause) {
+			return err == nil
+		}
+		if !warned {
+			m.options.Logger.WithError(err).Warnf("Cannot %s yet", what)
 		}
 	}
-	m.mu.RUnlock()
-	_, err := m.apply(ctx, assignments)
-	return err
 }

@@ -1,13 +1,15 @@
 package replica
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/sirupsen/logrus"
 
 	"gregor/conf"
 	"gregor/protocol"
 	"gregor/storage"
+	"gregor/zkclient"
 )
 
 // AnyEpoch in place of a client's leader epoch skips the check.
@@ -17,118 +19,195 @@ const AnyEpoch = -1
 type Partition struct {
 	manager *Manager
 	id      protocol.TopicPartition
-	role    atomic.Pointer[role]
+	topicID protocol.TopicID
+	// role changes only under mu. Only a leader's ISR changes without appendMu too.
+	role atomic.Pointer[role]
 
-	// appendMu keeps the role from changing between its check and the append.
+	// appendMu keeps the role from changing between its check and a write to the log.
 	appendMu sync.Mutex
+	config   conf.Topic
 
-	mu sync.Mutex
-	// appended trails the log's end until the write there has been entered in needDisk, if it belongs there.
-	appended int64
-	// needDisk lists the writes that the high watermark must not pass before they are synced.
-	needDisk []span
-	watchers []*Watcher
+	mu        sync.Mutex
+	observers []observation
 }
 
 // role is replaced whole, so a request reads it without a lock.
 type role struct {
 	Assignment
-	// log is nil while refusal says why it would not open.
-	log *storage.Log
-	// refusal is what clients are told, or nil if this replica leads.
-	refusal error
-	// epochStart is the log's end when this leader epoch began.
-	epochStart int64
+	// log is nil until it is opened, and while failure says why it cannot be used.
+	log     *storage.Log
+	failure error
+
+	// At most one of these is set.
+	tenure    *tenure
+	following *following
+	// spent says that this replica has led in this leader epoch, or was stopped in it, and may not take it up again.
+	spent bool
 }
 
-type span struct{ start, end int64 }
-
-func newPartition(m *Manager, tp protocol.TopicPartition) *Partition {
-	p := &Partition{manager: m, id: tp}
-	p.role.Store(&role{Assignment: Assignment{TopicPartition: tp, LeaderEpoch: -1}, refusal: protocol.NotLeaderOrFollower})
+func newPartition(m *Manager, tp protocol.TopicPartition, topicID protocol.TopicID, config conf.Topic) *Partition {
+	p := &Partition{manager: m, id: tp, topicID: topicID, config: config}
+	p.role.Store(&role{Assignment: Assignment{Leader: zkclient.NoLeader, LeaderEpoch: -1}})
 	return p
 }
 
-func (p *Partition) assign(a Assignment, config conf.Topic) error {
+func (p *Partition) key() Key { return Key{p.topicID, p.id.Partition} }
+
+func (p *Partition) logger() logrus.FieldLogger {
+	return p.manager.options.Logger.WithField("partition", p.id.String())
+}
+
+func (p *Partition) assign(a Assignment) Outcome {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 	old := p.role.Load()
-	if a.LeaderEpoch < old.LeaderEpoch && a.TopicID == old.TopicID {
-		return protocol.StaleControllerEpoch
+	led := a.Leader != zkclient.NoLeader
+	switch sameEpoch := a.LeaderEpoch == old.LeaderEpoch; {
+	case a.LeaderEpoch < old.LeaderEpoch:
+		return Outcome{Err: protocol.StaleControllerEpoch}
+	case sameEpoch && a.Leader == p.manager.options.BrokerID && old.spent:
+		// A leader knows its ISR better than the controller does.
+		p.change(func(r *role) { r.Replicas = a.Replicas })
+		return Outcome{Err: old.offline(p)}
+	case sameEpoch && old.following != nil && a.Leader == old.Leader && a.LeaderAddress == old.LeaderAddress:
+		return Outcome{}
 	}
-	log, err := p.manager.options.Logs.Open(p.id, storage.Topic{ID: a.TopicID, Config: config})
-	next := &role{Assignment: a, log: log, epochStart: old.epochStart}
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case err != nil:
-		p.manager.options.Logger.WithField("partition", p.id.String()).WithError(err).Error("The partition is offline")
-		err = protocol.Errorf(protocol.KafkaStorageError, "%v is offline: %v", p.id, err)
-		next.refusal = err
-	case a.Leader != p.manager.options.BrokerID:
-		next.refusal = protocol.NotLeaderOrFollower
-	case old.refusal != nil || old.LeaderEpoch != a.LeaderEpoch || old.log != log:
-		p.beginEpoch(next)
+	// By naming a leader the controller shows that it has taken any doubt or loss into account.
+	log, err := p.manager.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: a.IsNew, AcceptLoss: led})
+	next := &role{Assignment: a, log: log, failure: err, spent: old.spent && a.LeaderEpoch == old.LeaderEpoch}
+	if log != nil {
+		log.OnSynced(p.onSynced)
 	}
-	p.role.Store(next)
-	p.advance()
-	p.wake()
-	return err
+	if log != nil && led {
+		log.Trust()
+		if a.Leader != p.manager.options.BrokerID {
+			next.following = newFollowing(p, next)
+		}
+	}
+	p.mu.Lock()
+	if log != nil && a.Leader == p.manager.options.BrokerID {
+		p.lead(p.role.Load(), next)
+	}
+	p.setRole(next)
+	p.mu.Unlock()
+
+	if report := next.report(); report != nil && !led {
+		return Outcome{Report: report}
+	}
+	if err != nil && old.failure == nil {
+		p.logger().WithError(err).Error("The replica is offline")
+	}
+	return Outcome{Err: next.offline(p)}
 }
 
-// beginEpoch needs both locks.
-func (p *Partition) beginEpoch(r *role) {
-	r.log.StartEpoch(r.LeaderEpoch)
-	r.log.OnSynced(p.onSynced)
-	offsets := r.log.Offsets()
-	r.epochStart, p.appended, p.needDisk = offsets.End, offsets.End, nil
-	// Which of the uncommitted writes asked for the disk is no longer known, so all of them get it.
-	if r.log.Config().FlushOnAck && offsets.HighWatermark < offsets.End && offsets.Synced < offsets.End {
-		p.needDisk = []span{{offsets.HighWatermark, offsets.End}}
-		r.log.RequestSync()
+// offline returns why the replica's log cannot be used, or nil.
+func (r *role) offline(p *Partition) error {
+	if r.failure == nil {
+		return nil
+	}
+	return protocol.Errorf(protocol.KafkaStorageError, "%v is offline: %v", p.id, r.failure)
+}
+
+// setRole needs p.mu.
+func (p *Partition) setRole(next *role) {
+	old := p.role.Swap(next)
+	if old.following != next.following {
+		// In this order, so that a fetcher which both use is kept.
+		next.following.start()
+		old.following.stop()
+	}
+	if next.failure != nil && storage.IsShortage(next.failure) {
+		p.manager.someOffline.Store(true)
+	}
+	if next.tenure != nil {
+		p.advance(next)
+		p.reviewISR(next)
+	}
+	p.notify(everyone)
+}
+
+// change replaces the role with an edited copy.
+func (p *Partition) change(edit func(*role)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := *p.role.Load()
+	edit(&next)
+	p.setRole(&next)
+}
+
+// stop has the replica neither lead nor follow until it is assigned again. It leads only in a later epoch.
+func (p *Partition) stop(leaderEpoch int32) {
+	p.appendMu.Lock()
+	defer p.appendMu.Unlock()
+	p.change(func(r *role) {
+		r.tenure, r.following, r.spent, r.LeaderEpoch = nil, nil, true, max(r.LeaderEpoch, leaderEpoch)
+	})
+}
+
+// fail takes the replica offline. It needs appendMu.
+func (p *Partition) fail(cause error) {
+	p.change(func(r *role) { r.tenure, r.following, r.log, r.failure = nil, nil, nil, cause })
+	p.manager.offlineChanged.raise()
+}
+
+func (p *Partition) reconfigure(config conf.Topic) {
+	p.appendMu.Lock()
+	defer p.appendMu.Unlock()
+	p.config = config
+	if log := p.role.Load().log; log != nil {
+		log.SetConfig(config)
+		p.change(func(*role) {}) // min.insync.replicas may have moved
 	}
 }
 
 func (p *Partition) onSynced() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.advance()
-	p.wake()
+	switch r := p.role.Load(); {
+	case r.tenure != nil:
+		p.advance(r)
+		p.notify(clients) // some wait for this disk alone
+	case r.following != nil:
+		r.following.reportSynced()
+	}
 }
 
-// advance moves the high watermark as far as the in-sync replicas allow, and reports whether it moved. It needs p.mu.
-func (p *Partition) advance() bool {
-	r := p.role.Load()
-	if r.refusal != nil || slices.ContainsFunc(r.ISR, func(id int32) bool { return id != r.Leader }) {
-		return false
+// MayLead reports whether there is such a replica, and its log is whole and open.
+func (p *Partition) MayLead() bool { return p != nil && p.role.Load().log != nil }
+
+// refusal returns what clients are told, or nil if this replica leads.
+func (r *role) refusal() error {
+	switch {
+	case r.tenure != nil:
+		return nil
+	case r.failure != nil:
+		return protocol.KafkaStorageError
 	}
-	committed := p.appended
-	if len(p.needDisk) > 0 {
-		synced := r.log.Offsets().Synced
-		p.needDisk = slices.DeleteFunc(p.needDisk, func(s span) bool { return s.end <= synced })
-		if len(p.needDisk) > 0 {
-			committed = p.needDisk[0].start
-		}
+	return protocol.NotLeaderOrFollower
+}
+
+// checkEpoch returns why someone who believes in this leader epoch is not served, or nil.
+func (r *role) checkEpoch(epoch int32) error {
+	switch {
+	case epoch == AnyEpoch || epoch == r.LeaderEpoch:
+		return r.refusal()
+	case epoch < r.LeaderEpoch:
+		return protocol.FencedLeaderEpoch
 	}
-	return r.log.AdvanceHighWatermark(committed)
+	return protocol.UnknownLeaderEpoch
 }
 
 // Leader is a partition as its leader serves it, at one moment.
 type Leader struct {
-	role *role
+	partition *Partition
+	role      *role
 }
 
 // Leader returns the partition for a client that believes in this leader epoch, or why it cannot have it.
 func (p *Partition) Leader(clientEpoch int32) (Leader, error) {
 	r := p.role.Load()
-	switch {
-	case clientEpoch == AnyEpoch || clientEpoch == r.LeaderEpoch:
-		return Leader{r}, r.refusal
-	case clientEpoch < r.LeaderEpoch:
-		return Leader{}, protocol.FencedLeaderEpoch
-	}
-	return Leader{}, protocol.UnknownLeaderEpoch
+	return Leader{p, r}, r.checkEpoch(clientEpoch)
 }
 
 // Log returns the log, for reading.
@@ -137,8 +216,8 @@ func (l Leader) Log() *storage.Log { return l.role.log }
 // Epoch returns the leader epoch.
 func (l Leader) Epoch() int32 { return l.role.LeaderEpoch }
 
-// Settled reports whether the high watermark has reached this epoch. Until then
-// it may be lower than one that the previous leader showed to clients.
+// Settled reports whether the high watermark has reached the point where this
+// replica took over. Until then it may be lower than one that the previous leader showed to clients.
 func (l Leader) Settled(offsets storage.Offsets) bool {
-	return offsets.HighWatermark >= l.role.epochStart
+	return offsets.HighWatermark >= l.role.tenure.start
 }

@@ -18,8 +18,9 @@ type Write struct {
 	partition *Partition
 	role      *role
 	// waiting says that the write is in the log and its outcome is not known yet.
-	waiting   bool
-	needsSync bool
+	waiting bool
+	// needsLeaderSync is for flush.messages, and needsISRSync for flush.on.ack.
+	needsLeaderSync, needsISRSync bool
 }
 
 // Appender appends groups of writes, reusing its memory. It is not safe for concurrent use.
@@ -35,7 +36,7 @@ func (a *Appender) Append(p *Partition, writes []*Write) {
 	r := p.role.Load()
 	a.appends = a.appends[:0]
 	for _, w := range writes {
-		w.partition, w.role, w.Err = p, r, r.refusal
+		w.partition, w.role, w.Err = p, r, r.refusal()
 		if w.Err == nil && w.Acks == AcksAll && r.underMinISR() {
 			w.Err = protocol.Errorf(protocol.NotEnoughReplicas, "%v has %d in-sync replicas and min.insync.replicas is %d", p.id, len(r.ISR), r.log.Config().MinInsyncReplicas)
 		}
@@ -48,55 +49,59 @@ func (a *Appender) Append(p *Partition, writes []*Write) {
 	}
 	r.log.AppendAsLeader(r.LeaderEpoch, a.appends)
 
-	config, offsets := r.log.Config(), r.log.Offsets()
+	t, config, offsets := r.tenure, r.log.Config(), r.log.Offsets()
 	flushDue := offsets.End-offsets.Synced >= config.FlushMessages
-	syncWanted := flushDue
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, w := range writes {
 		if w.Err != nil {
 			continue
 		}
-		durable := w.Acks == AcksAll && config.FlushOnAck
-		w.LogStartOffset, w.needsSync = offsets.Start, durable || flushDue
-		w.waiting = w.Acks == AcksAll || w.Acks != 0 && w.needsSync
-		if durable && w.EndOffset > offsets.Synced {
-			syncWanted = true
-			if w.EndOffset > p.appended { // and so not a retry
-				p.needDisk = append(p.needDisk, span{w.BaseOffset, w.EndOffset})
+		w.LogStartOffset, w.needsLeaderSync, w.needsISRSync = offsets.Start, flushDue, w.Acks == AcksAll && config.FlushOnAck
+		w.waiting = w.Acks == AcksAll || w.Acks != 0 && flushDue
+		if w.needsISRSync {
+			t.syncTo = max(t.syncTo, w.EndOffset)
+			if w.EndOffset > t.appended { // and so not a retry
+				t.needDisk = append(t.needDisk, span{w.BaseOffset, w.EndOffset})
 			}
 		}
-		p.appended = max(p.appended, w.EndOffset)
+		t.appended = max(t.appended, w.EndOffset)
 	}
-	if syncWanted {
+	p.notify(followers)
+	if flushDue || t.syncTo > offsets.Synced && t.syncTo > t.requested {
+		t.requested = t.syncTo
 		r.log.RequestSync()
 	}
-	if p.advance() {
-		p.wake()
-	}
+	p.advance(p.role.Load()) // the ISR may have changed meanwhile
 }
-
-func (r *role) underMinISR() bool { return len(r.ISR) < int(r.log.Config().MinInsyncReplicas) }
 
 // Waiting reports whether the write's outcome is still unknown. Once it is false, Err is the outcome.
 func (w *Write) Waiting() bool {
 	if !w.waiting {
 		return false
 	}
-	// The offsets are read first: if the role is the same afterwards, they were that role's.
-	offsets, r := w.role.log.Offsets(), w.partition.role.Load()
+	// The role is read first: whatever the tenure achieved before it ended still counts.
+	r := w.partition.role.Load()
 	switch {
-	case r.refusal != nil || r.log != w.role.log || r.LeaderEpoch != w.role.LeaderEpoch:
+	case w.succeeded():
+	case w.role.log.Failure() != nil:
+		w.Err = w.role.log.Failure()
+	case r.tenure != w.role.tenure:
 		w.Err = protocol.NotLeaderOrFollower
-	case w.needsSync && offsets.Synced < w.EndOffset, w.Acks == AcksAll && offsets.HighWatermark < w.EndOffset:
-		if w.Err = r.log.Failure(); w.Err == nil {
-			return true
-		}
 	case w.Acks == AcksAll && r.underMinISR():
 		w.Err = protocol.NotEnoughReplicasAfterAppend
+	default:
+		return true
 	}
 	w.waiting = false
 	return false
+}
+
+func (w *Write) succeeded() bool {
+	t := w.role.tenure
+	return (w.Acks != AcksAll || t.committed.Load() >= w.EndOffset) &&
+		(!w.needsISRSync || t.durable.Load() >= w.EndOffset) &&
+		(!w.needsLeaderSync || w.role.log.Offsets().Synced >= w.EndOffset)
 }
 
 // Abandon ends the wait with err, if the outcome is still unknown.
