@@ -17,6 +17,21 @@ func (k tool) create(names ...string) {
 	}
 }
 
+func TestDeleteTakesANameOrAPattern(t *testing.T) {
+	eachWay(t, func(t *testing.T, k tool) {
+		k.create("a.b", "a-b", "log-1", "log-2")
+		k.comesToPrint("--list", "a-b\na.b\nlog-1\nlog-2\n")
+		if out := k.run("--delete --topic a.b").OK(t); !strings.Contains(out, "a.b") || strings.Contains(out, "a-b") {
+			t.Errorf("got %q", out)
+		}
+		k.run("--delete --topic log-.*").OK(t)
+		k.comesToPrint("--list", "a-b\n")
+
+		k.create("a.b")
+		k.comesToPrint("--list", "a-b\na.b\n")
+	})
+}
+
 func TestDeleteOfAMissingOrInternalTopicDeletesNothing(t *testing.T) {
 	eachWay(t, func(t *testing.T, k tool) {
 		k.create("First", "__consumer_offsets")
