@@ -167,7 +167,7 @@ func TestAMalformedRequestClosesOnlyItsOwnConnection(t *testing.T) {
 	for name, spoil := range map[string]func(frame []byte) []byte{
 		"negative size":        func(frame []byte) []byte { return append(kbin.AppendInt32(nil, -1), frame[keyAt:]...) },
 		"size beyond 100 MiB":  func(frame []byte) []byte { return append(kbin.AppendInt32(nil, 100<<20+1), frame[keyAt:]...) },
-		"half a header":        func(frame []byte) []byte { return resized(frame[:versionAt]) },
+		"half a header":        func(frame []byte) []byte { return resized(frame[:versionAt+2]) },
 		"body cut short":       func(frame []byte) []byte { return resized(frame[:len(frame)-10]) },
 		"unknown key":          set16(keyAt, 999),
 		"negative key":         set16(keyAt, -1),
