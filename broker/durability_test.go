@@ -8,8 +8,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"gregor/controller/admin"
 	"gregor/protocol"
+	"gregor/protocol/record"
 	"gregor/storage/vfs"
 	"gregor/zkclient/zktest"
 )
@@ -123,4 +126,29 @@ func TestDamagedLogStaysOfflineUntilItsTopicAcceptsTheLoss(t *testing.T) {
 	}
 	must(t, admin.AlterTopicConfig(t.Context(), connect(t, b.Settings().ZooKeeper.Connect), "first", map[string]string{"unclean.leader.election.enable": "true"}, nil))
 	eventually(t, "what is whole is served", func() bool { return c.highWatermark() == 1 })
+}
+
+func TestBatchCannotOvertakeARefusedFirstOne(t *testing.T) {
+	fsys := vfs.NewMem()
+	c := dial(t, start(t, fsys))
+	c.createTopic("first")
+	send := func(sequence int32, want protocol.Code) {
+		t.Helper()
+		request := produceRequest(-1, long)
+		request.Topics[0].Partitions[0].Records = record.Build(record.Header{ProducerID: 7, BaseSequence: sequence}, record.Record{Timestamp: 1})
+		if got := protocol.Code(c.request(request).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode); got != want {
+			t.Fatalf("sequence %d got %v, want %v", sequence, got, want)
+		}
+	}
+	fsys.SetFault(func(op vfs.Op, _ string) error {
+		if op == vfs.OpWrite {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	send(0, protocol.KafkaStorageError)
+	fsys.SetFault(nil)
+	send(1, protocol.OutOfOrderSequenceNumber)
+	send(0, protocol.None)
+	send(1, protocol.None)
 }

@@ -50,9 +50,11 @@ func TestEveryServedVersionParses(t *testing.T) {
 }
 
 func TestFramesThatCannotBeServedAreRefusedByTheirPrefix(t *testing.T) {
-	prefix := func(size int32, key int16) []byte { return kbin.AppendInt16(kbin.AppendInt32(nil, size), key) }
+	prefix := func(size int32, key int16) []byte {
+		return append(kbin.AppendInt16(kbin.AppendInt32(nil, size), key), 0, 0)
+	}
 	for name, b := range map[string][]byte{
-		"HTTP": []byte("GET / "), "TLS": {0x16, 3, 1, 2, 0, 1}, "negative": prefix(-1, 0), "no header": prefix(7, 0),
+		"HTTP": []byte("GET / HT"), "TLS": {0x16, 3, 1, 2, 0, 1, 0, 1}, "negative": prefix(-1, 0), "no header": prefix(7, 0),
 		"unknown API": prefix(10, 999), "negative API": prefix(10, -1), "large for its API": prefix(1<<20, kmsg.ApiVersions.Int16()),
 	} {
 		if _, _, err := ParsePrefix(b, 100<<20); err == nil {
@@ -128,9 +130,12 @@ func TestFetchResponseIsByteForByteKmsgs(t *testing.T) {
 	defer opened.Close()
 	disk, memory := diskFile{opened}, memoryFile{bytes.NewReader(contents)}
 
-	for version := range LookupAPI(kmsg.Fetch).MaxVersion + 1 {
-		response, want := FetchResponse{Version: version}, kmsg.NewPtrFetchResponse()
-		want.Version = version
+	for version := range LookupAPI(kmsg.Fetch).MaxVersion + 2 {
+		if version > LookupAPI(kmsg.Fetch).MaxVersion {
+			version = FollowerFetchVersion
+		}
+		response, want := FetchResponse{Version: version, SessionID: 3}, kmsg.NewPtrFetchResponse()
+		want.Version, want.SessionID = version, 3
 		for i, r := range []FileRange{{}, {disk, 1, 10}, {disk, 2, 50_000}, {memory, 3, 300_000}, {disk, 4, 7 << 20}, {disk, 5, 100}} {
 			p := FetchPartition{TopicPartition: TopicPartition{string(rune('a' + i/2)), int32(i)}, Code: Code(i), HighWatermark: 9, LastStableOffset: 8, LogStartOffset: 7, Stored: r}
 			expected := kmsg.NewFetchResponseTopicPartition()
@@ -140,8 +145,13 @@ func TestFetchResponseIsByteForByteKmsgs(t *testing.T) {
 				p.Converted, expected.RecordBatches = []byte("old"), []byte("old")
 				p.Aborted, expected.AbortedTransactions = []AbortedTransaction{{5, 6}}, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 5, FirstOffset: 6}}
 			}
+			p.TopicID, p.SyncTo = TopicID{byte(i / 2)}, int64(i)
+			expected.UnknownTags.Set(syncOffsetTag, kbin.AppendInt64(nil, int64(i)))
+			if i == 1 {
+				p.Diverging, expected.DivergingEpoch.Epoch, expected.DivergingEpoch.EndOffset = &EpochEnd{4, 2}, 4, 2
+			}
 			if i%2 == 0 {
-				want.Topics = append(want.Topics, kmsg.FetchResponseTopic{Topic: p.Topic})
+				want.Topics = append(want.Topics, kmsg.FetchResponseTopic{Topic: p.Topic, TopicID: p.TopicID})
 			}
 			response.Partitions, want.Topics[i/2].Partitions = append(response.Partitions, p), append(want.Topics[i/2].Partitions, expected)
 		}
