@@ -100,16 +100,6 @@ func (c *watchedCluster) client(id int32) client {
 	return client{c.t, protocol.NewConn(conn, "test")}
 }
 
-// flap makes it look to watcher as if suspect had crashed, until the returned function is called.
-func (c *watchedCluster) flap(watcher, suspect int32) (restore func()) {
-	c.Link(watcher, suspect).Refuse()
-	return func() {
-		before := c.watches[watcher][suspect].Load()
-		c.Link(watcher, suspect).Restore()
-		eventually(c.t, "the watcher is back", func() bool { return c.watches[watcher][suspect].Load() > before })
-	}
-}
-
 // alarms collects what brokers log as a warning or worse.
 type alarms struct {
 	mu       sync.Mutex
@@ -169,22 +159,31 @@ func TestFalseAlarmCostsOneEviction(t *testing.T) {
 	c := startWatched(t, brokertest.Options{Brokers: 2, BrokerSettings: map[int32]map[string]string{
 		1: {"zookeeper.session.timeout.ms": "1000"},
 	}})
+	// flap makes it look to broker 0 as if broker 1 had crashed.
+	flap := func() (restore func()) {
+		c.Link(0, 1).Refuse()
+		return func() {
+			before := c.watches[0][1].Load()
+			c.Link(0, 1).Restore()
+			eventually(t, "the watcher is back", func() bool { return c.watches[0][1].Load() > before })
+		}
+	}
 	first := c.registration(1)
-	restore := c.flap(0, 1)
+	restore := flap()
 	second := c.awaitRebirth(first)
 	if !second.Spared || !strings.Contains(c.alarms.String(), "Broker 0 took this broker for dead") {
 		t.Fatalf("the broker came back as %+v, and logged:\n%s", second, &c.alarms)
 	}
 	restore()
-	c.flap(0, 1)
+	flap()
 	eventually(t, "the back-off ends", func() bool { return c.registration(1).Epoch != 0 && !c.registration(1).Spared })
 	if n := strings.Count(c.alarms.String(), "Evicted broker 1"); n != 1 {
 		t.Fatalf("the broker was evicted %d times", n)
 	}
 
-	c.flap(0, 1)()
+	flap()()
 	before := c.registration(1)
-	c.flap(0, 1)
+	flap()
 	if !c.awaitRebirth(before).Spared {
 		t.Error("after the back-off, the next alarm did not evict the broker")
 	}
