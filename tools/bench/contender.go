@@ -5,12 +5,20 @@ import (
 	"time"
 )
 
-// A contender is a broker to measure. All of them stay up side by side, so that
-// a JVM keeps its compiled code, and one at a time is under load.
-type contender interface {
+// A product is Gregor, or a release of Apache Kafka.
+type product interface {
 	name() string
 	// build says what exactly is running.
 	build() string
+	// launchBroker starts a broker in dir, and does not wait for it to serve.
+	launchBroker(dir string, settings map[string]string) (*process, error)
+	usageOf(broker *process) (usage, error)
+}
+
+// A contender is a broker, or a cluster, to put under load. All of them stay up side
+// by side, so that a JVM keeps its compiled code, and one at a time is under load.
+type contender interface {
+	name() string
 	// start returns once the broker serves.
 	start(ctx context.Context) error
 	addr() string

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// gregor runs Gregor on its defaults and its embedded ZooKeeper.
+// gregor is the product, and as a contender one broker on its defaults and its embedded ZooKeeper.
 type gregor struct {
 	binary  string
 	version string
@@ -40,8 +40,7 @@ func (g *gregor) start(ctx context.Context) error {
 		return err
 	}
 	g.address = addrs[0].String()
-	settings := filepath.Join(g.dir, "server.properties")
-	err = writeProperties(settings, map[string]string{
+	g.broker, err = g.launchBroker(g.dir, map[string]string{
 		"listeners":                 "PLAINTEXT://" + g.address,
 		"log.dirs":                  filepath.Join(g.dir, "data"),
 		"zookeeper.connect":         "embedded",
@@ -50,14 +49,21 @@ func (g *gregor) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if g.broker, err = launch(g.name(), g.dir, g.binary, "server-start", settings); err != nil {
-		return err
-	}
-	return g.broker.await(ctx, func(ctx context.Context) error { return checkServing(ctx, g.address) })
+	return g.broker.await(ctx, func(ctx context.Context) error { return checkServing(ctx, g.address, 1) })
 }
 
-func (g *gregor) usage() (usage, error) {
-	cpu, err := processCPU(g.broker.pid())
+func (g *gregor) launchBroker(dir string, settings map[string]string) (*process, error) {
+	file := filepath.Join(dir, "server.properties")
+	if err := writeProperties(file, settings); err != nil {
+		return nil, err
+	}
+	return launch(g.name(), dir, g.binary, "server-start", file)
+}
+
+func (g *gregor) usage() (usage, error) { return g.usageOf(g.broker) }
+
+func (*gregor) usageOf(broker *process) (usage, error) {
+	cpu, err := processCPU(broker.pid())
 	return usage{cpu: cpu}, err
 }
 

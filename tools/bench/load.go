@@ -23,6 +23,8 @@ type shape struct {
 	duration    time.Duration
 	// maxBytes bounds what one run may store.
 	maxBytes int64
+	// manyPartitions is the size of the drills' large topic.
+	manyPartitions int
 }
 
 // A tally counts the records, and the bytes of the whole batches, that a broker took or served.

@@ -12,9 +12,9 @@ import (
 	"gregor/broker/brokertest"
 )
 
-func startTopic(t *testing.T, partitions int) topic {
+func startTopic(t *testing.T, partitions, replicas int) topic {
 	t.Helper()
-	topic := topic{addr: brokertest.Start(t, brokertest.Options{}).Addrs()[0], name: "bench", partitions: partitions}
+	topic := topic{addr: brokertest.Start(t, brokertest.Options{Brokers: replicas}).Addrs()[0], name: "bench", partitions: partitions, replicas: replicas}
 	if err := topic.create(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func TestEveryRowRunsWithinItsBytes(t *testing.T) {
 	s := shape{connections: 2, inFlight: 3, duration: 50 * time.Millisecond, maxBytes: 5 << 20}
 	for _, r := range rows {
 		t.Run(r.name, func(t *testing.T) {
-			topic := startTopic(t, s.connections)
+			topic := startTopic(t, s.connections, r.replicas)
 			var done tally
 			err := r.load.run(t.Context(), topic, s, func(work func() (tally, error)) (err error) {
 				done, err = work()
@@ -58,7 +58,7 @@ func TestEveryRowRunsWithinItsBytes(t *testing.T) {
 func TestReadBackNoticesALogThatDiffersFromWhatWasAcknowledged(t *testing.T) {
 	// More than one fetch reads.
 	const batches = 100
-	topic, ledgers := startTopic(t, 2), newLedgers(usualBatch, 2)
+	topic, ledgers := startTopic(t, 2, 1), newLedgers(usualBatch, 2)
 	if err := fill(t.Context(), topic, ledgers, batches); err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestReadBackNoticesALogThatDiffersFromWhatWasAcknowledged(t *testing.T) {
 }
 
 func TestARefusedRequestFailsTheRun(t *testing.T) {
-	topic, ledgers := startTopic(t, 1), newLedgers(batchSpec{valueBytes: 2 << 20}, 1)
+	topic, ledgers := startTopic(t, 1, 1), newLedgers(batchSpec{valueBytes: 2 << 20}, 1)
 	if err := fill(t.Context(), topic, ledgers, 1); !errors.Is(err, kerr.MessageTooLarge) {
 		t.Errorf("producing too large a batch: got %v", err)
 	}

@@ -3,12 +3,14 @@
 //
 // A contender (contender.go) is a broker to measure, a load (load.go) is what is
 // asked of it, and a row (rows.go) gives a load a name and a goal. method.go runs
-// each row on each contender, and report.go prints the outcome.
+// each row on each contender, and report.go prints the outcome. A drill
+// (drill.go) is a row that times what happens to a cluster of three brokers.
 //
 // Run it from the root of the checkout, on Linux, with java and mvn installed:
 //
 //	make bench
 //	go run ./tools/bench -rows produce-16k -peers 3.9.1 -connections 50
+//	go run ./tools/bench -rows failover-broker,failover-controller,many-partitions -peers=
 package main
 
 import (
@@ -28,18 +30,21 @@ import (
 
 const (
 	maxConnections = 10_000
+	maxPartitions  = 100_000
 	// maxInFlight keeps a window's small frames within a socket's buffers, so that both ends never block in a write.
 	maxInFlight = 1000
 )
 
 type options struct {
-	rows    []row
-	peers   []release
-	gregor  string
-	scratch string
-	rounds  int
-	warmUp  time.Duration
-	shape   shape
+	rows        []row
+	drills      []drill
+	peers       []release
+	gregor      string
+	scratch     string
+	rounds      int
+	drillRounds int
+	warmUp      time.Duration
+	shape       shape
 }
 
 func main() {
@@ -73,42 +78,38 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	contenders, err := enter(ctx, o, scratch, progress)
+	f, err := newField(ctx, o, scratch, progress)
 	if err != nil {
 		return err
 	}
-	for _, c := range contenders {
-		defer func() { err = errors.Join(err, c.stop()) }()
-		fmt.Fprintf(progress, "starting %s\n", c.name())
-		if err := c.start(ctx); err != nil {
-			return fmt.Errorf("starting %s: %w", c.name(), err)
+
+	// What was finished is printed even after an error.
+	var results []result
+	var drilled []drillResult
+	defer func() {
+		if len(results)+len(drilled) > 0 {
+			printSetup(out, host, f.products(), o)
+			printResults(out, results)
+			printDrills(out, f.products(), drilled)
+		}
+	}()
+	m := method{shape: o.shape, rounds: o.rounds, drillRounds: o.drillRounds, warmUp: o.warmUp, scratch: scratch, progress: progress}
+	for _, size := range []int{1, clusterSize} {
+		if rows := slices.DeleteFunc(slices.Clone(o.rows), func(r row) bool { return r.replicas != size }); len(rows) > 0 {
+			measured, err := m.measureAll(ctx, rows, f.contenders(size))
+			if results = append(results, measured...); err != nil {
+				return err
+			}
 		}
 	}
-
-	m := method{shape: o.shape, rounds: o.rounds, warmUp: o.warmUp, scratch: scratch, progress: progress}
-	results, err := m.measureAll(ctx, o.rows, contenders)
-	if len(results) > 0 {
-		printSetup(out, host, contenders, o)
-		printResults(out, results)
-	}
-	return err
-}
-
-// enter returns the chosen contenders, ready to start.
-func enter(ctx context.Context, o options, scratch string, progress io.Writer) ([]contender, error) {
-	g, err := newGregor(o.gregor, filepath.Join(scratch, "gregor"))
-	if err != nil {
-		return nil, err
-	}
-	contenders := []contender{g}
-	for _, r := range o.peers {
-		k, err := newKafka(ctx, r, filepath.Join(scratch, "kafka-"+r.version), progress)
+	for _, d := range o.drills {
+		result, err := m.runDrill(ctx, d, f)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		contenders = append(contenders, k)
+		drilled = append(drilled, result)
 	}
-	return contenders, nil
+	return nil
 }
 
 func makeScratch(parent string) (string, error) {
@@ -123,14 +124,22 @@ func makeScratch(parent string) (string, error) {
 }
 
 func parseOptions(args []string) (o options, err error) {
-	rowName := func(r row) string { return r.name }
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	for _, d := range drills {
+		names = append(names, d.name)
+	}
 	releaseName := func(r release) string { return r.version }
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	rowList := flags.String("rows", join(rows, rowName), "the rows to run")
+	rowList := flags.String("rows", strings.Join(names, ","), "the rows to run")
 	peerList := flags.String("peers", join(releases, releaseName), "the releases of Apache Kafka to run; empty for Gregor alone")
 	flags.StringVar(&o.gregor, "gregor", "build/gregor", "Gregor's binary")
 	flags.StringVar(&o.scratch, "scratch", "build", "where the brokers' data goes, in a directory that is removed at the end")
 	flags.IntVar(&o.rounds, "rounds", 5, "measured runs of each row on each contender")
+	flags.IntVar(&o.drillRounds, "drill-rounds", 1, "runs of each failover row, and of many-partitions, on each contender")
+	flags.IntVar(&o.shape.manyPartitions, "partitions", 3000, "partitions of the topic in many-partitions; the goals are for the default")
 	flags.DurationVar(&o.warmUp, "warm-up", time.Minute, "how long a JVM's compiler gets to settle on each row, at most")
 	flags.DurationVar(&o.shape.duration, "duration", 2*time.Second, "the length of a run; producers stop sooner if the kernel would begin writeback")
 	flags.IntVar(&o.shape.connections, "connections", 6, "connections, each with its own partition")
@@ -139,19 +148,23 @@ func parseOptions(args []string) (o options, err error) {
 		return o, err
 	}
 
-	if o.rows, err = pick("-rows", *rowList, rows, rowName); err != nil {
+	if names, err = pick("-rows", *rowList, names, func(name string) string { return name }); err != nil {
 		return o, err
 	}
+	o.rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(names, r.name) })
+	o.drills = slices.DeleteFunc(slices.Clone(drills), func(d drill) bool { return !slices.Contains(names, d.name) })
 	if o.peers, err = pick("-peers", *peerList, releases, releaseName); err != nil {
 		return o, err
 	}
 	switch {
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
-	case len(o.rows) == 0:
+	case len(names) == 0:
 		err = errors.New("-rows names no row")
-	case o.rounds < 1:
-		err = errors.New("-rounds must be at least 1")
+	case o.rounds < 1 || o.drillRounds < 1:
+		err = errors.New("-rounds and -drill-rounds must be at least 1")
+	case o.shape.manyPartitions < clusterSize || o.shape.manyPartitions > maxPartitions:
+		err = fmt.Errorf("-partitions must be from %d to %d", clusterSize, maxPartitions)
 	case o.shape.duration <= 0:
 		err = errors.New("-duration must be positive")
 	case o.shape.connections < 1 || o.shape.connections > maxConnections:

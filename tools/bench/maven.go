@@ -40,7 +40,7 @@ func fetchJars(ctx context.Context, r release, progress io.Writer) (string, erro
 		return jars, nil
 	}
 	if _, err := exec.LookPath("mvn"); err != nil {
-		return "", fmt.Errorf("fetching Apache Kafka takes Maven: %w; install it, or pass -peers= for Gregor alone", err)
+		return "", fmt.Errorf("fetching Apache Kafka takes Maven: %w", err)
 	}
 	fmt.Fprintf(progress, "fetching Kafka %s with Maven\n", r.version)
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -40,18 +41,25 @@ type result struct {
 
 // A method runs rows so that no contender gains by its place in the order or by the state of the machine.
 type method struct {
-	shape    shape
-	rounds   int
-	warmUp   time.Duration
-	scratch  string
-	progress io.Writer
+	shape       shape
+	rounds      int
+	drillRounds int
+	warmUp      time.Duration
+	scratch     string
+	progress    io.Writer
 	// runs numbers the topics.
 	runs int
 }
 
-// measureAll returns the rows that were finished, even after an error.
-func (m *method) measureAll(ctx context.Context, rows []row, contenders []contender) ([]result, error) {
-	var results []result
+// measureAll starts and stops the contenders, and returns the rows that were finished, even after an error.
+func (m *method) measureAll(ctx context.Context, rows []row, contenders []contender) (results []result, err error) {
+	for _, c := range contenders {
+		defer func() { err = errors.Join(err, c.stop()) }()
+		fmt.Fprintf(m.progress, "starting %s\n", c.name())
+		if err := c.start(ctx); err != nil {
+			return nil, fmt.Errorf("starting %s: %w", c.name(), err)
+		}
+	}
 	for _, r := range rows {
 		measured, err := m.measure(ctx, r, contenders)
 		if err != nil {
@@ -104,14 +112,16 @@ func (m *method) runOnce(ctx context.Context, r row, c contender, stage string) 
 		}
 	}()
 	m.runs++
-	t := topic{addr: c.addr(), name: fmt.Sprintf("bench-%d", m.runs), partitions: m.shape.connections}
+	t := topic{addr: c.addr(), name: fmt.Sprintf("bench-%d", m.runs), partitions: m.shape.connections, replicas: r.replicas}
 	if err := t.create(ctx); err != nil {
 		return s, err
 	}
-	if err := preparePages(ctx, m.scratch, r.load.diskBytes(m.shape)); err != nil {
+	shape := m.shape
+	shape.maxBytes /= int64(r.replicas) // they share one machine
+	if err := preparePages(ctx, m.scratch, r.load.diskBytes(shape)*int64(r.replicas)); err != nil {
 		return s, err
 	}
-	err = r.load.run(ctx, t, m.shape, func(work func() (tally, error)) (err error) {
+	err = r.load.run(ctx, t, shape, func(work func() (tally, error)) (err error) {
 		s, err = takeSample(c, r.unit, work)
 		return err
 	})

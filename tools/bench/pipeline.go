@@ -104,9 +104,13 @@ type client []*pipeline
 
 // connect opens a pipeline for each ledger's partition.
 func connect(ctx context.Context, t topic, ledgers []*ledger, open func(*ledger) exchange) (client, error) {
+	leaders, err := t.leaders(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var c client
 	for _, l := range ledgers {
-		conn, err := dial(ctx, t.addr)
+		conn, err := dial(ctx, leaders[l.partition])
 		if err != nil {
 			c.close()
 			return nil, err

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/magiconair/properties"
 )
@@ -79,6 +81,22 @@ func (p *process) kill() error {
 	}
 	output, err := os.ReadFile(p.output)
 	return errors.Join(fmt.Errorf("%s ended with %v\n%s", p.name, p.cmd.ProcessState, tail(output)), err)
+}
+
+// terminate asks the process to stop, and waits until it has.
+func (p *process) terminate(ctx context.Context) error {
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-p.exited:
+		p.killed = true
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(patience):
+		return fmt.Errorf("%s has not stopped within %v of SIGTERM", p.name, patience)
+	}
 }
 
 func tail(output []byte) []byte {

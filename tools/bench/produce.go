@@ -10,7 +10,7 @@ import (
 // produceVersion is the newest that every contender serves.
 const produceVersion = 3
 
-// A produceLoad sends one batch a request at acks=1, then reads everything back.
+// A produceLoad sends one batch a request, then reads everything back.
 type produceLoad struct {
 	batch batchSpec
 }
@@ -47,7 +47,7 @@ func newProducer(t topic, l *ledger, limit int64) *producer {
 	p := &producer{ledger: l, limit: limit, response: kmsg.ProduceResponse{Version: produceVersion}}
 	for i, batch := range l.batches {
 		request := kmsg.NewPtrProduceRequest()
-		request.Version, request.Acks = produceVersion, 1
+		request.Version, request.Acks = produceVersion, t.acks()
 		request.Topics = []kmsg.ProduceRequestTopic{{
 			Topic:      t.name,
 			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: l.partition, Records: batch}},

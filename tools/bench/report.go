@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"text/tabwriter"
 )
 
@@ -22,8 +23,10 @@ func (s series) sorted(f figure) []float64 {
 	return values
 }
 
-func (s series) median(f figure) float64 {
-	values := s.sorted(f)
+func (s series) median(f figure) float64 { return median(s.sorted(f)) }
+
+func median(values []float64) float64 {
+	values = slices.Sorted(slices.Values(values))
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
@@ -40,22 +43,30 @@ func (r result) ratio(f figure) (float64, string) {
 }
 
 func printProgress(w io.Writer, r row, contender, stage string, s sample) {
-	fmt.Fprintf(w, "%-13s %-15s %-8s %10s per CPU second %10s per second, %.1f s, JIT %.1f%%\n", r.name, contender, stage,
+	fmt.Fprintf(w, "%-14s %-15s %-8s %10s per CPU second %10s per second, %.1f s, JIT %.1f%%\n", r.name, contender, stage,
 		r.unit.format(s.perCPUSecond()), r.unit.format(s.perSecond()), s.elapsed.Seconds(), 100*s.jitShare())
 }
 
-func printSetup(w io.Writer, host machine, contenders []contender, o options) {
+func printSetup(w io.Writer, host machine, products []product, o options) {
 	table := newTable(w)
 	fmt.Fprintf(table, "\nMachine\t%s, %d cores, %s, %s\n", host.processor, runtime.NumCPU(), inBytes.format(float64(host.memoryBytes)), host.kernel)
-	for _, c := range contenders {
-		fmt.Fprintf(table, "%s\t%s\n", c.name(), c.build())
+	for _, p := range products {
+		fmt.Fprintf(table, "%s\t%s\n", p.name(), p.build())
 	}
-	fmt.Fprintf(table, "Load\t%d connections with %d in flight each, acks=1\n", o.shape.connections, o.shape.inFlight)
-	fmt.Fprintf(table, "Runs\tmedians of %d, each ending after %v or %s stored\n", o.rounds, o.shape.duration, inBytes.format(float64(o.shape.maxBytes)))
+	if len(o.rows) > 0 {
+		fmt.Fprintf(table, "Load\t%d connections with %d in flight each, acks=1 unless replicated\n", o.shape.connections, o.shape.inFlight)
+		fmt.Fprintf(table, "Runs\tmedians of %d, each ending after %v or %s stored\n", o.rounds, o.shape.duration, inBytes.format(float64(o.shape.maxBytes)))
+	}
+	if len(o.drills) > 0 {
+		fmt.Fprintf(table, "Drills\tmedians of %d, on %d brokers with a replica each of %d partitions, or %d in many-partitions\n", o.drillRounds, clusterSize, fewPartitions, o.shape.manyPartitions)
+	}
 	_ = table.Flush()
 }
 
 func printResults(w io.Writer, results []result) {
+	if len(results) == 0 {
+		return
+	}
 	table := newTable(w)
 	fmt.Fprintln(table, "\nROW\tCONTENDER\tPER CPU SECOND\tSPREAD\tPER SECOND\tSPREAD\tBROKER CORES\tGENERATOR CORES\tJIT")
 	for _, r := range results {
@@ -71,15 +82,44 @@ func printResults(w io.Writer, results []result) {
 		for _, r := range results {
 			throughput, _ := r.ratio(sample.perSecond)
 			efficiency, peer := r.ratio(sample.perCPUSecond)
-			verdict := "met"
-			if efficiency < r.row.goal {
-				verdict = "MISSED"
-			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%gx\t%s\n", r.row.name, r.row.description,
-				formatRatio(throughput), formatRatio(efficiency), peer, r.row.goal, verdict)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.row.name, r.row.description,
+				formatRatio(throughput), formatRatio(efficiency), peer, verdict("%gx", r.row.goal, efficiency >= r.row.goal))
 		}
 	}
 	_ = table.Flush()
+}
+
+func printDrills(w io.Writer, products []product, results []drillResult) {
+	if len(results) == 0 {
+		return
+	}
+	table := newTable(w)
+	fmt.Fprint(table, "\nROW\tMEASURE\t")
+	for _, p := range products {
+		fmt.Fprintf(table, "%s\t", strings.ToUpper(p.name()))
+	}
+	fmt.Fprintln(table, "AT MOST\tRESULT")
+	for _, r := range results {
+		for i, g := range r.drill.gauges {
+			fmt.Fprintf(table, "%s\t%s\t", r.drill.name, g.description)
+			for _, readings := range r.readings {
+				fmt.Fprintf(table, g.format+"\t", median(readings[i]))
+			}
+			fmt.Fprintln(table, verdict(g.format, g.limit, median(r.readings[0][i]) <= g.limit))
+		}
+	}
+	_ = table.Flush()
+}
+
+// verdict fills the columns for a goal and its result.
+func verdict(format string, goal float64, met bool) string {
+	switch {
+	case goal == 0:
+		return "-\t-"
+	case met:
+		return fmt.Sprintf(format+"\tmet", goal)
+	}
+	return fmt.Sprintf(format+"\tMISSED", goal)
 }
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }

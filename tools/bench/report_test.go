@@ -41,3 +41,15 @@ func TestEachRowIsJudgedByMedianAgainstItsFasterPeer(t *testing.T) {
 		}
 	}
 }
+
+func TestADrillIsJudgedByGregorsMedianAlone(t *testing.T) {
+	var out strings.Builder
+	printDrills(&out, []product{&gregor{}, &kafka{release: releases[0]}}, []drillResult{{
+		drill{name: "crash", gauges: []gauge{{"quick", inSeconds, 1}, {"slow", inSeconds, 2}, {"free", inMillis, 0}}},
+		[][][]float64{{{5, 0.5, 0.1}, {2.5}, {1}}, {{7}, {1}, {2}}},
+	}})
+	got := strings.Join(strings.Fields(out.String()), " ")
+	if want := "crash quick 0.50 s 7.00 s 1.00 s met crash slow 2.50 s 1.00 s 2.00 s MISSED crash free 1.00 ms 2.00 ms - -"; !strings.HasSuffix(got, want) {
+		t.Errorf("got%s", out.String())
+	}
+}

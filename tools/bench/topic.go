@@ -15,7 +15,7 @@ import (
 
 const (
 	// patience is how long a broker may take over anything before it counts as hung.
-	patience     = 2 * time.Minute
+	patience     = 5 * time.Minute
 	pollInterval = 20 * time.Millisecond
 	// adminVersion is served by every contender, for each request in this file.
 	adminVersion = 1
@@ -25,16 +25,31 @@ var errWrongPartitions = errors.New("the answer is not about the partitions that
 
 // A topic is where one run takes place.
 type topic struct {
+	// addr is any live broker's.
 	addr       string
 	name       string
 	partitions int
+	replicas   int
+}
+
+// acks is all for a replicated topic, and 1 otherwise.
+func (t topic) acks() int16 {
+	if t.replicas > 1 {
+		return -1
+	}
+	return 1
 }
 
 // create returns once every partition has a leader that answers.
 func (t topic) create(ctx context.Context) error {
+	controller, err := t.controllerAddr(ctx)
+	if err != nil {
+		return err
+	}
 	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: t.name, NumPartitions: int32(t.partitions), ReplicationFactor: 1}}
-	response, err := ask[*kmsg.CreateTopicsResponse](ctx, t.addr, request)
+	request.TimeoutMillis = int32(patience.Milliseconds())
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: t.name, NumPartitions: int32(t.partitions), ReplicationFactor: int16(t.replicas)}}
+	response, err := ask[*kmsg.CreateTopicsResponse](ctx, controller, request)
 	if err != nil {
 		return err
 	}
@@ -43,6 +58,10 @@ func (t topic) create(ctx context.Context) error {
 			return err
 		}
 	}
+	return t.awaitLeaders(ctx)
+}
+
+func (t topic) awaitLeaders(ctx context.Context) error {
 	return await(ctx, func(ctx context.Context) error {
 		_, err := t.endOffsets(ctx)
 		return err
@@ -50,9 +69,13 @@ func (t topic) create(ctx context.Context) error {
 }
 
 func (t topic) delete(ctx context.Context) error {
+	controller, err := t.controllerAddr(ctx)
+	if err != nil {
+		return err
+	}
 	request := kmsg.NewPtrDeleteTopicsRequest()
 	request.TopicNames, request.TimeoutMillis = []string{t.name}, int32(patience.Milliseconds())
-	response, err := ask[*kmsg.DeleteTopicsResponse](ctx, t.addr, request)
+	response, err := ask[*kmsg.DeleteTopicsResponse](ctx, controller, request)
 	if err != nil {
 		return err
 	}
@@ -64,42 +87,36 @@ func (t topic) delete(ctx context.Context) error {
 	return nil
 }
 
-// endOffsets returns the end of every partition, by its number.
+// endOffsets returns the end of every partition, by its number, from its leader.
 func (t topic) endOffsets(ctx context.Context) (map[int32]int64, error) {
 	const latest = -1
-	partitions := make([]kmsg.ListOffsetsRequestTopicPartition, t.partitions)
-	for i := range partitions {
-		partitions[i] = kmsg.ListOffsetsRequestTopicPartition{Partition: int32(i), Timestamp: latest}
-	}
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: t.name, Partitions: partitions}}
-	response, err := ask[*kmsg.ListOffsetsResponse](ctx, t.addr, request)
+	leaders, err := t.leaders(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != t.partitions {
-		return nil, fmt.Errorf("listing offsets: %w", errWrongPartitions)
+	led := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for partition, leader := range leaders {
+		led[leader] = append(led[leader], kmsg.ListOffsetsRequestTopicPartition{Partition: int32(partition), Timestamp: latest})
 	}
 	ends := make(map[int32]int64, t.partitions)
-	for _, answer := range response.Topics[0].Partitions {
-		if err := refusal("listing offsets", answer.ErrorCode); err != nil {
+	for leader, partitions := range led {
+		request := kmsg.NewPtrListOffsetsRequest()
+		request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: t.name, Partitions: partitions}}
+		response, err := ask[*kmsg.ListOffsetsResponse](ctx, leader, request)
+		if err != nil {
 			return nil, err
 		}
-		ends[answer.Partition] = answer.Offset
+		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != len(partitions) {
+			return nil, fmt.Errorf("listing offsets: %w", errWrongPartitions)
+		}
+		for _, answer := range response.Topics[0].Partitions {
+			if err := refusal("listing offsets", answer.ErrorCode); err != nil {
+				return nil, err
+			}
+			ends[answer.Partition] = answer.Offset
+		}
 	}
 	return ends, nil
-}
-
-// checkServing fails until the broker at addr knows itself and a controller.
-func checkServing(ctx context.Context, addr string) error {
-	response, err := ask[*kmsg.MetadataResponse](ctx, addr, kmsg.NewPtrMetadataRequest())
-	if err != nil {
-		return err
-	}
-	if len(response.Brokers) == 0 || response.ControllerID < 0 {
-		return errors.New("there is no controller")
-	}
-	return nil
 }
 
 // ask sends one request on a connection of its own.
