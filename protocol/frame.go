@@ -12,8 +12,8 @@ import (
 const (
 	// SizeBytes is the length of the size that opens every frame.
 	SizeBytes = 4
-	// PrefixBytes is how much of a request frame ParsePrefix needs: the size, the API key and its version.
-	PrefixBytes = SizeBytes + 4
+	// prefixBytes covers the size, the API key and its version.
+	prefixBytes = SizeBytes + 4
 
 	minRequestBytes = 8 // key, version and correlation id
 )
@@ -21,16 +21,24 @@ const (
 // ErrUnsupportedVersion reports a request of a served API at a version that is not.
 var ErrUnsupportedVersion = errors.New("unsupported version")
 
-// ParsePrefix returns the whole length of the request that starts at b and whether
-// it is one that brokers send. One that cannot be served is refused before it is read.
+// ParsePrefix returns the whole length of the request that starts at b, or zero if
+// b is too short to tell, and whether it is one that brokers send. One that cannot
+// be served is refused before it is read.
 func ParsePrefix(b []byte, maxRequestBytes int) (length int, interBroker bool, err error) {
+	if len(b) < SizeBytes {
+		return 0, false, nil
+	}
 	size := int(int32(binary.BigEndian.Uint32(b)))
+	if size < minRequestBytes || size > maxRequestBytes {
+		return 0, false, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
+			b[:min(len(b), prefixBytes)], size, maxRequestBytes)
+	}
+	if len(b) < prefixBytes {
+		return 0, false, nil
+	}
 	key := kmsg.Key(binary.BigEndian.Uint16(b[SizeBytes:]))
 	api := LookupAPI(key)
 	switch {
-	case size < minRequestBytes || size > maxRequestBytes:
-		return 0, false, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
-			b[:PrefixBytes], size, maxRequestBytes)
 	case api == nil:
 		return 0, false, fmt.Errorf("API %d (%s) is not served", key, key.Name())
 	case size > api.MaxBytes:

@@ -55,6 +55,7 @@ func TestFramesThatCannotBeServedAreRefusedByTheirPrefix(t *testing.T) {
 	}
 	for name, b := range map[string][]byte{
 		"HTTP": []byte("GET / HT"), "TLS": {0x16, 3, 1, 2, 0, 1, 0, 1}, "negative": prefix(-1, 0), "no header": prefix(7, 0),
+		"only a bad size": {0xff, 0xff, 0xff, 0xff}, "only a size of zero": {0, 0, 0, 0},
 		"unknown API": prefix(10, 999), "negative API": prefix(10, -1), "large for its API": prefix(1<<20, kmsg.ApiVersions.Int16()),
 	} {
 		if _, _, err := ParsePrefix(b, 100<<20); err == nil {

@@ -65,10 +65,7 @@ func (c *Conn) Next() []byte {
 
 // nextLength returns the length of the next frame, or zero if too little of it has arrived to tell.
 func (c *Conn) nextLength() (length int, interBroker bool, err error) {
-	if c.end-c.start < protocol.PrefixBytes {
-		return 0, false, nil
-	}
-	return protocol.ParsePrefix(c.buffer[c.start:], int(c.server.settings.MaxRequestBytes))
+	return protocol.ParsePrefix(c.buffer[c.start:c.end], int(c.server.settings.MaxRequestBytes))
 }
 
 // Release gives up the frames that Next has returned, and their memory if others are short of it or a long wait may follow.
