@@ -144,6 +144,9 @@ func (h *history) growTopic(t *rapid.T) {
 	name := anyTopic.Draw(t, "topic")
 	_, exists := h.topics[name]
 	h.putTopic(name, append(slices.Clone(h.topics[name].Replicas), anyReplicas.Draw(t, "replicas")), exists || rapid.Bool().Draw(t, "with id"))
+	topic := h.topics[name]
+	topic.Grows = rapid.Bool().Draw(t, "grows")
+	h.topics[name] = topic
 	h.must(h.tell(h.readTopics(name)))
 }
 

@@ -21,6 +21,24 @@ func (s *Session) MarkForDeletion(ctx context.Context, topic string) error {
 	return err
 }
 
+// AwaitDeletion blocks for as long as a topic is marked for deletion.
+func (s *Session) AwaitDeletion(ctx context.Context, topic string) error {
+	w := s.NewWatcher()
+	defer w.Close()
+	for {
+		_, err := w.getIfPresent(ctx, deletionMarkPath(topic))
+		if isAbsent(err) {
+			return nil
+		}
+		if err == nil {
+			err = w.wait(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
 // DeletionMarks returns the names of the topics that are marked for deletion, sorted.
 func (s *Session) DeletionMarks(ctx context.Context) ([]string, error) {
 	return s.children(ctx, deletionMarksPath)

@@ -92,10 +92,18 @@ func (s *session) doomedTopics(request *kmsg.DeleteTopicsRequest) (topics []doom
 
 // awaitDeletion waits until this broker no longer knows the topic. Its name is free by then.
 func (s *session) awaitDeletion(ctx context.Context, topic doomedTopic) error {
-	err := s.Metadata.Await(ctx, func() bool {
-		known := s.Metadata.Topic(topic.name)
-		return known == nil || !topic.id.IsZero() && known.ID != topic.id
-	})
+	var err error
+	if topic.id.IsZero() { // it is too new for this broker to have heard of it
+		var zk *zkclient.Session
+		if zk, err = s.ZooKeeper(ctx); err == nil {
+			err = zk.AwaitDeletion(ctx, topic.name)
+		}
+	} else {
+		err = s.Metadata.Await(ctx, func() bool {
+			known := s.Metadata.Topic(topic.name)
+			return known == nil || known.ID != topic.id
+		})
+	}
 	if err != nil {
 		return protocol.Errorf(protocol.RequestTimedOut, "topic %q is marked for deletion, but the controller has not deleted it yet", topic.name)
 	}

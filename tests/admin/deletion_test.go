@@ -49,6 +49,13 @@ func TestDeleteTopicsNamesWhatIsWrong(t *testing.T) {
 	c.expectRecords("a")
 }
 
+func TestTopicThatBrokersHaveNotHeardOfIsGoneOnceDeleted(t *testing.T) {
+	c := start(t, 1, nil)
+	c.write("/brokers/topics/a", "nonsense")
+	probe.Must(t, c.delete("a"))
+	probe.Equal(t, "the znode is left", c.exists("/brokers/topics/a"), false)
+}
+
 func TestBrokerThatMissedADeletionDoesNotBringTheRecordsBack(t *testing.T) {
 	c := start(t, 2, nil)
 	c.create("gone", 1, 0)
