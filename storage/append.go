@@ -117,7 +117,7 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 				a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
 			}
 			if a.Err != nil || original != nil {
-				return nil
+				return nil //nolint:nilerr // a refusal is this append's alone
 			}
 		}
 	}

@@ -175,8 +175,9 @@ func (set *fetchSet) activateChanged() {
 // without a change. Those that were served go behind those that were not.
 func (set *fetchSet) finish(answers []protocol.FetchPartition) []protocol.FetchPartition {
 	var served []*fetchItem
-	waiting := set.active[:0]
-	for _, it := range set.active {
+	looked := set.active
+	set.active = set.active[:0]
+	for _, it := range looked {
 		if news := it.news(); it.eventful() || news != it.told {
 			it.told, answers = news, append(answers, it.answer)
 		}
@@ -186,13 +187,13 @@ func (set *fetchSet) finish(answers []protocol.FetchPartition) []protocol.FetchP
 		case it.eventful():
 			served = append(served, it)
 		case it.more:
-			waiting = append(waiting, it)
+			set.active = append(set.active, it)
 		default:
 			it.isActive = false
 		}
 		it.answer = protocol.FetchPartition{}
 	}
-	set.active = append(waiting, served...)
+	set.active = append(set.active, served...)
 	return answers
 }
 
