@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"context"
+	"encoding/binary"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -50,4 +52,41 @@ func TestControlledShutdownFindsTheNextController(t *testing.T) {
 	if p := c.client(survivor).metadata().Topics[0].Partitions[0]; p.Leader != survivor || strings.Contains(c.alarms.String(), "without a controlled shutdown") {
 		t.Errorf("the stop left %+v, and the warnings:\n%s", p, &c.alarms)
 	}
+}
+
+// Otherwise its watchers would evict it.
+func TestStoppingBrokerListensUntilItsSessionHasEnded(t *testing.T) {
+	t.Parallel()
+	var addr string
+	dialled := make(chan error, 1)
+	c := brokertest.Start(t, brokertest.Options{Wrap: func(_, to int32, conn net.Conn) net.Conn {
+		if to != brokertest.ZooKeeper {
+			return conn
+		}
+		return beforeSessionClose{conn, func() {
+			probe, err := net.Dial("tcp", addr)
+			if err == nil {
+				err = probe.Close()
+			}
+			dialled <- err
+		}}
+	}})
+	addr = c.Addrs()[0]
+	if c.Stop(0); len(dialled) == 0 {
+		t.Fatal("the broker did not close its session")
+	}
+	must(t, <-dialled)
+}
+
+type beforeSessionClose struct {
+	net.Conn
+	do func()
+}
+
+func (c beforeSessionClose) Write(packet []byte) (int, error) {
+	const closeSession = -11
+	if int32(binary.BigEndian.Uint32(packet[8:])) == closeSession {
+		c.do()
+	}
+	return c.Conn.Write(packet)
 }
