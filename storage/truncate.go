@@ -12,7 +12,7 @@ import (
 )
 
 // Truncate ends a log before the entry that holds offset. For an offset outside
-// the log, it empties the log and has it begin there.
+// the log, or a log without records, it forgets everything and begins there.
 //
 // It closes l, so that nothing which was found in it can be read any more, and
 // returns the log that takes its place. After an error, Open recovers it.
@@ -29,7 +29,7 @@ func (m *Manager) Truncate(l *Log, offset int64) (*Log, error) {
 	}
 	d.setLog(l.partition, nil)
 	var err error
-	if kept.Start <= offset && offset <= kept.End {
+	if kept.Start <= offset && offset <= kept.End && kept.Start < kept.End {
 		err = l.cutAt(offset, committed)
 	} else {
 		kept, err = Offsets{Start: offset}, l.clear(committed)

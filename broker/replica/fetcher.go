@@ -13,6 +13,10 @@ import (
 	"gregor/protocol"
 )
 
+// commitWaitMillis shortens the wait of the fetch that follows records. A leader wakes
+// no follower for a commit, and one that may have to take over should soon know of it.
+const commitWaitMillis = 20
+
 // fetcher copies partitions from one leader over two connections.
 //
 // The first carries an incremental fetch session, whose requests name only the
@@ -98,6 +102,8 @@ type session struct {
 	// named has the partitions that the leader holds, as it last heard of them.
 	named map[Key]*following
 	keys  []Key
+	// copying says that the last response had records.
+	copying bool
 }
 
 // fetch is the main loop.
@@ -117,11 +123,12 @@ func (f *fetcher) fetch(ctx context.Context) {
 			}
 			continue
 		}
-		s.id, s.epoch = response.SessionID, protocol.NextSessionEpoch(s.epoch)
+		s.id, s.epoch, s.copying = response.SessionID, protocol.NextSessionEpoch(s.epoch), false
 		for i := range response.Topics {
 			topic := &response.Topics[i]
 			for j := range topic.Partitions {
 				if member := s.named[Key{topic.TopicID, topic.Partitions[j].Partition}]; member != nil {
+					s.copying = s.copying || len(topic.Partitions[j].RecordBatches) > 0
 					f.receive(member, &topic.Partitions[j])
 				}
 			}
@@ -134,6 +141,9 @@ func (f *fetcher) nextRequest(s *session) *kmsg.FetchRequest {
 	request := f.newRequest()
 	request.SessionID, request.SessionEpoch, request.MinBytes = s.id, s.epoch, 1
 	request.MaxWaitMillis, request.MaxBytes = int32(settings.FetchWait.Milliseconds()), settings.ResponseMaxBytes
+	if s.copying {
+		request.MaxWaitMillis = min(request.MaxWaitMillis, commitWaitMillis)
+	}
 	s.keys = f.changed.take(s.keys[:0])
 	slices.SortFunc(s.keys, compareKeys)
 	for _, key := range s.keys {

@@ -34,6 +34,15 @@ func newFollower(id int32, inISR bool) follower {
 
 func (f *follower) holdsBack() bool { return f.inISR || f.joining || f.proposed }
 
+// join has the high watermark wait for a follower that has caught up with it. One
+// that was dropped must first sync what it owed then, or a disk that hangs would stop every write again.
+func (f *follower) join(t *tenure) {
+	if !f.joining && f.end >= t.start && f.synced >= f.goal.synced {
+		f.joining = true
+		f.keptUp(t)
+	}
+}
+
 func (t *tenure) follower(id int32) *follower {
 	for i := range t.followers {
 		if t.followers[i].id == id {
@@ -80,9 +89,8 @@ func (p *Partition) RecordFetch(id int32, brokerEpoch int64, at Position) (diver
 		p.notify(clients)
 	}
 	if !f.inISR {
-		if caughtUp := f.end >= offsets.HighWatermark || f.offered >= 0 && f.end >= f.offered; caughtUp && !f.joining && f.end >= r.tenure.start {
-			f.joining = true
-			f.keptUp(r.tenure)
+		if f.end >= offsets.HighWatermark || f.offered >= 0 && f.end >= f.offered {
+			f.join(r.tenure)
 		}
 		p.reviewISR(r)
 	}

@@ -27,6 +27,7 @@ type following struct {
 	// These belong to the fetcher's main loop.
 	backoff  backoff
 	behind   bool
+	answered bool
 	lastCode protocol.Code
 }
 
@@ -83,7 +84,7 @@ func (f *following) positionIn(log *storage.Log) Position {
 	return at
 }
 
-// apply acts on the leader's answer, and reports whether the log is now at another position.
+// apply acts on the leader's answer, and reports whether the session must be told of another position.
 func (f *following) apply(answer *kmsg.FetchResponseTopicPartition) (moved bool, err error) {
 	p := f.partition
 	p.appendMu.Lock()
@@ -117,11 +118,13 @@ func (f *following) apply(answer *kmsg.FetchResponseTopicPartition) (moved bool,
 	log.AdvanceStart(answer.LogStartOffset)
 	f.behind = at.End < answer.HighWatermark
 
-	offsets := log.Offsets()
+	offsets, first := log.Offsets(), !f.answered
+	f.answered = true
 	if min(protocol.SyncTo(answer), at.End) > offsets.Synced || offsets.End-offsets.Synced >= log.Config().FlushMessages {
 		log.RequestSync()
 	}
-	return at.End != before.End || offsets.Start != before.Start, err
+	// The first answer counts too: a report of a sync is lost if it reaches the leader before its role does.
+	return at.End != before.End || offsets.Start != before.Start || first, err
 }
 
 // copy adds the leader's entries to the log, and returns the log as it then is, or nil if it has gone offline.

@@ -59,14 +59,15 @@ func (p *Partition) reviewISR(r *role) {
 	if t.proposal != nil {
 		return
 	}
-	highWatermark := r.log.Offsets().HighWatermark
+	// The previous leader may have committed anything that this one began with.
+	committed := max(r.log.Offsets().HighWatermark, t.start)
 	var leaving []int32
 	var joining []*follower
 	for i := range t.followers {
 		switch f := &t.followers[i]; {
 		case f.inISR && f.lagging():
 			leaving = append(leaving, f.id)
-		case f.joining && f.end >= highWatermark && f.synced >= min(t.syncTo, highWatermark):
+		case f.joining && f.end >= committed && f.synced >= min(t.syncTo, committed):
 			joining = append(joining, f)
 		}
 	}
@@ -158,8 +159,7 @@ func (p *Partition) settle(proposal *proposal, accepted bool) (left []int32) {
 		f.joining = f.joining && !f.inISR
 		// One that caught up while it was being dropped has no reason to speak again.
 		if slices.Contains(left, f.id) && f.end >= t.appended {
-			f.joining = true
-			f.keptUp(t)
+			f.join(t)
 		}
 	}
 	p.setRole(&next)

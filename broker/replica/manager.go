@@ -58,7 +58,7 @@ type Manager struct {
 	fetchers                         fetchers
 	followerFetches                  followerFetches
 	proposals                        *queue[*Partition]
-	someOffline                      atomic.Bool // for want of something that may be freed
+	someMayReturn                    atomic.Bool
 	offlineChanged                   signal
 	leaderThrottle, followerThrottle throttle
 

@@ -7,10 +7,10 @@ import (
 	"gregor/zkclient"
 )
 
-// reopenPause spaces out attempts to open logs that lacked space or descriptors.
+// reopenPause spaces out attempts to open logs that have failed, or lacked space or descriptors.
 const reopenPause = time.Second
 
-// watchDisks takes the replicas of a failed dir offline, and brings back those that were only short of something.
+// watchDisks takes the replicas of a failed dir offline, and brings back those that may return.
 func (m *Manager) watchDisks() {
 	retry := time.NewTicker(reopenPause)
 	defer retry.Stop()
@@ -21,7 +21,7 @@ func (m *Manager) watchDisks() {
 				p.checkDir()
 			}
 		case <-retry.C:
-			if m.someOffline.Swap(false) {
+			if m.someMayReturn.Swap(false) {
 				m.reopen()
 			}
 		case <-m.ctx.Done():
@@ -38,15 +38,19 @@ func (p *Partition) checkDir() {
 	}
 }
 
+func (r *role) mayReturn() bool {
+	return r.resting || r.failure != nil && storage.IsShortage(r.failure)
+}
+
 // reopen only opens logs. Their roles must come from the controller, which has moved on since.
 func (m *Manager) reopen() {
 	m.controlMu.Lock()
 	defer m.controlMu.Unlock()
 	for _, p := range m.hosted() {
 		p.appendMu.Lock()
-		if r := p.role.Load(); storage.IsShortage(r.failure) {
+		if r := p.role.Load(); r.mayReturn() {
 			log, err := m.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: r.IsNew})
-			p.change(func(r *role) { r.log, r.failure = log, err })
+			p.change(func(r *role) { r.log, r.failure, r.resting = log, err, false })
 			if !storage.IsShortage(err) {
 				m.offlineChanged.raise()
 			}

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -43,6 +45,8 @@ type role struct {
 	following *following
 	// spent says that this replica has led in this leader epoch, or was stopped in it, and may not take it up again.
 	spent bool
+	// resting keeps a replica that has just failed offline for a while, so that it cannot fail and return in a loop.
+	resting bool
 }
 
 func newPartition(m *Manager, tp protocol.TopicPartition, topicID protocol.TopicID, config conf.Topic) *Partition {
@@ -71,11 +75,17 @@ func (p *Partition) assign(a Assignment) Outcome {
 		return Outcome{Err: old.offline(p)}
 	case sameEpoch && old.following != nil && a.Leader == old.Leader && a.LeaderAddress == old.LeaderAddress:
 		return Outcome{}
+	case old.resting:
+		p.change(func(r *role) { r.Assignment = a })
+		return Outcome{Err: old.offline(p)}
 	}
 
-	// By naming a leader the controller shows that it has taken any doubt or loss into account.
-	log, err := p.manager.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: a.IsNew, AcceptLoss: led})
-	next := &role{Assignment: a, log: log, failure: err, spent: old.spent && a.LeaderEpoch == old.LeaderEpoch}
+	// By naming a leader the controller shows that it has taken a loss into account,
+	// unless it has counted on this replica all along and has yet to hear of it.
+	countedOn := old.Leader != zkclient.NoLeader && slices.Contains(slices.Concat(a.ISR, a.Eligible), p.manager.options.BrokerID)
+	log, err := p.manager.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: a.IsNew, AcceptLoss: led && !countedOn})
+	_, lost := errors.AsType[*storage.LossError](err)
+	next := &role{Assignment: a, log: log, failure: err, spent: old.spent && a.LeaderEpoch == old.LeaderEpoch, resting: lost && led}
 	if log != nil {
 		log.OnSynced(p.onSynced)
 	}
@@ -117,8 +127,8 @@ func (p *Partition) setRole(next *role) {
 		next.following.start()
 		old.following.stop()
 	}
-	if next.failure != nil && storage.IsShortage(next.failure) {
-		p.manager.someOffline.Store(true)
+	if next.mayReturn() {
+		p.manager.someMayReturn.Store(true)
 	}
 	if next.tenure != nil {
 		p.advance(next)
@@ -147,7 +157,7 @@ func (p *Partition) stop(leaderEpoch int32) {
 
 // fail takes the replica offline. It needs appendMu.
 func (p *Partition) fail(cause error) {
-	p.change(func(r *role) { r.tenure, r.following, r.log, r.failure = nil, nil, nil, cause })
+	p.change(func(r *role) { r.tenure, r.following, r.log, r.failure, r.resting = nil, nil, nil, cause, true })
 	p.manager.offlineChanged.raise()
 }
 
