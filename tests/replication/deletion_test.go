@@ -9,6 +9,7 @@ import (
 
 	"gregor/controller/admin"
 	"gregor/protocol"
+	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
 	"gregor/zkclient"
 )
@@ -52,20 +53,32 @@ func TestNewFollowerBeginsAtALogStartInTheMiddleOfABatch(t *testing.T) {
 }
 
 func TestFollowerBehindTheLogStartBeginsAgainThere(t *testing.T) {
-	k, a, b, _ := start(t, nil)
-	p := k.create(nil, a, b)
+	k, a, b, c := start(t, nil)
+	p := k.create(minISR2, a, b, c)
 	p.commit(a, "0")
 	p.exclude(b)
 	p.commit(a, "1", "2")
 	probe.Code(t, "DeleteRecords", p.deleteRecords(a, -1, probe.TimeoutMillis).ErrorCode, nil)
-	k.Heal()
-	p.awaitISR(a, b)
 
-	k.stall(a) // so that b has only its own high watermark to go by
-	p.elect(b)
+	// b hears no more than that it must begin again, and then leads with too few replicas to commit anything.
+	reset := k.newGate()
+	p.onSegment(b, vfs.OpCreate, func() error {
+		reset.pass()
+		return nil
+	})
+	k.Heal()
+	probe.Eventually(t, "b empties its log", reset.reached.Load)
+	k.stall(b)
+	reset.open()
+	k.crash(killed, a, c)
+	p.awaitLeaderless()
+	p.configure(probe.Settings{"unclean.leader.election.enable": "true"})
+	p.awaitLeader(b)
 	probe.Equal(t, "b's log start", p.start(b), 3)
 	probe.Equal(t, "b's latest offset", k.conn(b).Offset(p.topic, probe.Latest), 3)
-	k.Heal()
+
+	k.restart(a, c)
+	p.awaitISR(a, b, c)
 	p.commit(b, "3")
 	p.expectVisible(b, "3")
 }

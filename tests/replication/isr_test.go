@@ -28,6 +28,25 @@ func TestLaggingFollowerLeavesTheISRAndComesBack(t *testing.T) {
 	probe.Eventually(t, "clients hear that c is back", announced(a, b, c))
 }
 
+func TestFollowerWhoseDiskHangsStaysOutOfTheISR(t *testing.T) {
+	k, a, b, _ := start(t, shortLag)
+	p := k.create(nil, a, b)
+	p.commit(a, "before")
+	disk := p.holdSyncs(b)
+	p.commit(a, "without b's disk")
+	p.awaitISR(a)
+
+	// b still copies, which must not pass for catching up.
+	p.append(a, "copied")
+	p.awaitStored(b, "before", "without b's disk", "copied")
+	p.commit(a, "after")
+	k.awaitISRWrites(a)
+	p.expectISR(a)
+
+	disk.open()
+	p.expectSettled("before", "without b's disk", "copied", "after")
+}
+
 func TestTooFewReplicasRefuseAcksAllAndCommitNothing(t *testing.T) {
 	k, a, b, _ := start(t, nil)
 	p := k.create(minISR2, a, b)
@@ -49,11 +68,12 @@ func TestJoinerMustReachTheEpochStartAndTheHighWatermark(t *testing.T) {
 	p.commit(a, "one")
 	p.exclude(c)
 	p.commitUnbeknownTo(b, a, "two")
+	previous := p.state().LeaderEpoch
 	k.stall(a)
 	epoch := p.elect(b)
 	expectRefused := func(claim claim) {
 		t.Helper()
-		probe.Code(t, "c's fetch", p.fetchAs(b, claim).ErrorCode, nil)
+		p.reportAs(b, claim)
 		k.awaitISRWrites(b)
 		p.expectISR(a, b)
 	}
@@ -63,9 +83,9 @@ func TestJoinerMustReachTheEpochStartAndTheHighWatermark(t *testing.T) {
 
 	k.Link(a, b).Restore()
 	p.commit(b, "three")
-	expectRefused(p.claimOf(c, 0, 2))
+	expectRefused(p.claimOf(c, previous, 2))
 
-	p.fetchAs(b, p.claimOf(c, epoch, 3))
+	p.reportAs(b, p.claimOf(c, epoch, 3))
 	p.awaitISR(a, b, c)
 }
 
@@ -106,9 +126,11 @@ func TestDelayedProposalDoesNotSeatABrokerThatCameBackEmpty(t *testing.T) {
 	k.crash(wiped, b)
 	k.restart(b)
 	p.awaitTold(b)
+	p.expectISR(a)
+	before := p.state()
 	proposal.open()
 	k.awaitISRWrites(a)
-	p.expectISR(a)
+	probe.Equal(t, "the state after the proposal", p.state(), before)
 
 	k.crash(killed, a)
 	p.awaitLeaderless()
@@ -123,7 +145,7 @@ func TestFetchFromABrokersEarlierLifeDoesNotSeatIt(t *testing.T) {
 	p.commit(a, "acked")
 	earlier := k.brokerEpoch(b)
 	p.exclude(b)
-	p.fetchAs(a, p.claimOf(b, -1, 0))
+	p.reportAs(a, p.claimOf(b, -1, 0))
 
 	late := p.claimOf(b, 0, 1)
 	late.brokerEpoch = earlier

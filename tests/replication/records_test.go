@@ -90,7 +90,7 @@ func (p partition) commitUnbeknownTo(follower, leader int32, value string) {
 	disk.open()
 	probe.Eventually(p.t, "the follower has synced", func() bool { return bytes.Equal(p.syncedBytes(follower), p.logBytes(leader)) })
 	epoch := p.state().LeaderEpoch
-	p.fetchAs(leader, p.claimOf(follower, epoch, p.endOfEpoch(leader, epoch).End))
+	p.reportAs(leader, p.claimOf(follower, epoch, p.endOfEpoch(leader, epoch).End))
 	waiting.expect(nil)
 }
 
@@ -178,6 +178,16 @@ func (p partition) fetchAs(leader int32, c claim) kmsg.FetchResponseTopicPartiti
 	wanted.CurrentLeaderEpoch, wanted.LastFetchedEpoch = c.leaderEpoch, c.lastEpoch
 	protocol.SetSyncedOffset(wanted, c.end)
 	return p.conn(leader).Fetch(protocol.FollowerFetchVersion, request)
+}
+
+// reportAs is fetchAs for a claim that the leader must take note of.
+func (p partition) reportAs(leader int32, c claim) {
+	p.t.Helper()
+	answer := p.fetchAs(leader, c)
+	probe.Code(p.t, "a follower's fetch", answer.ErrorCode, nil)
+	if answer.DivergingEpoch.EndOffset >= 0 {
+		p.t.Fatalf("the leader finds that %+v diverges from its log", c)
+	}
 }
 
 // fetched returns the answer to a Fetch that was left waiting.

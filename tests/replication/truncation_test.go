@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"gregor/protocol"
+	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
 )
 
@@ -64,7 +65,7 @@ func TestFollowerThatMissedAnElectionDoesNotCountTowardsTheHighWatermark(t *test
 	epoch := p.elect(b)
 	p.append(b, "kept")
 	p.awaitStored(a, "shared", "kept")
-	probe.Code(t, "a's fetch", p.fetchAs(b, p.claimOf(a, epoch, 2)).ErrorCode, nil)
+	p.reportAs(b, p.claimOf(a, epoch, 2))
 
 	// Now only c holds the high watermark back, and its log is as long as the leader's.
 	claim := p.claimOf(c, 0, 2)
@@ -110,6 +111,10 @@ func TestElectionsWithoutWritesLeaveNoEpochsBehind(t *testing.T) {
 	p.elect(a)
 
 	// b cuts no record, yet must forget its own epoch to take one of an earlier.
+	p.onSegment(b, vfs.OpTruncate, func() error {
+		t.Error("b cuts a log that is a prefix of the leader's")
+		return nil
+	})
 	p.expectSettled("shared", "tail")
 	p.elect(b)
 	probe.Equal(t, "the end of the forgotten epoch", p.endOfEpoch(b, idle), protocol.EpochEnd{Epoch: 0, End: 2})
