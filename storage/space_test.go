@@ -114,3 +114,16 @@ func TestFailedDirTakesOnlyItsOwnLogs(t *testing.T) {
 		t.Errorf("the mended dir has %d records", end)
 	}
 }
+
+func TestWriteThatFillsTheDiskHalfWayIsRolledBack(t *testing.T) {
+	fsys := vfs.NewMem()
+	l := openStore(t, fsys, topicConfig(t)).log(orders)
+	fill(t, l, 1, 1)
+	fsys.SetFault(failing(vfs.OpWrite, logSuffix, syscall.ENOSPC))
+	wantCode(t, appendBatch(l, batchAt(1, make([]int64, 50)...)).Err, protocol.KafkaStorageError)
+	fsys.SetFault(nil)
+	fill(t, l, 1, 1)
+	if entries := entriesOf(t, protocol.FileRange{File: l.active().log, Length: len(bytesOf(t, fsys))}); len(entries) != 2 || checkValues(t, l).End != 2 {
+		t.Errorf("the segment holds %d batches", len(entries))
+	}
+}
