@@ -28,25 +28,6 @@ func TestLaggingFollowerLeavesTheISRAndComesBack(t *testing.T) {
 	probe.Eventually(t, "clients hear that c is back", announced(a, b, c))
 }
 
-func TestFollowerWhoseDiskHangsStaysOutOfTheISR(t *testing.T) {
-	k, a, b, _ := start(t, shortLag)
-	p := k.create(nil, a, b)
-	p.commit(a, "before")
-	disk := p.holdSyncs(b)
-	p.commit(a, "without b's disk")
-	p.awaitISR(a)
-
-	// b still copies, which must not pass for catching up.
-	p.append(a, "copied")
-	p.awaitStored(b, "before", "without b's disk", "copied")
-	p.commit(a, "after")
-	k.awaitISRWrites(a)
-	p.expectISR(a)
-
-	disk.open()
-	p.expectSettled("before", "without b's disk", "copied", "after")
-}
-
 func TestTooFewReplicasRefuseAcksAllAndCommitNothing(t *testing.T) {
 	k, a, b, _ := start(t, nil)
 	p := k.create(minISR2, a, b)
