@@ -48,7 +48,11 @@ func (m *Manager) reopen() {
 	defer m.controlMu.Unlock()
 	for _, p := range m.hosted() {
 		p.appendMu.Lock()
-		if r := p.role.Load(); r.mayReturn() {
+		if r := p.role.Load(); r.electable {
+			// Recovery may cut committed records, so it waits for the controller's word.
+			m.someMayReturn.Store(true)
+			m.offlineChanged.raise()
+		} else if r.mayReturn() {
 			log, err := m.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: r.IsNew})
 			p.change(func(r *role) { r.log, r.failure, r.resting = log, err, false })
 			if !storage.IsShortage(err) {

@@ -47,6 +47,8 @@ type role struct {
 	spent bool
 	// resting keeps a replica that has just failed offline for a while, so that it cannot fail and return in a loop.
 	resting bool
+	// electable says that the replica has failed, and the controller has not yet shown that it no longer counts on it.
+	electable bool
 }
 
 func newPartition(m *Manager, tp protocol.TopicPartition, topicID protocol.TopicID, config conf.Topic) *Partition {
@@ -65,7 +67,7 @@ func (p *Partition) assign(a Assignment) Outcome {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 	old := p.role.Load()
-	led := a.Leader != zkclient.NoLeader
+	led, seated := a.Leader != zkclient.NoLeader, slices.Contains(slices.Concat(a.ISR, a.Eligible), p.manager.options.BrokerID)
 	switch sameEpoch := a.LeaderEpoch == old.LeaderEpoch; {
 	case a.LeaderEpoch < old.LeaderEpoch:
 		return Outcome{Err: protocol.StaleControllerEpoch}
@@ -76,13 +78,13 @@ func (p *Partition) assign(a Assignment) Outcome {
 	case sameEpoch && old.following != nil && a.Leader == old.Leader && a.LeaderAddress == old.LeaderAddress:
 		return Outcome{}
 	case old.resting:
-		p.change(func(r *role) { r.Assignment = a })
+		p.change(func(r *role) { r.Assignment, r.electable = a, r.electable && led && seated })
 		return Outcome{Err: old.offline(p)}
 	}
 
 	// By naming a leader the controller shows that it has taken a loss into account,
 	// unless it has counted on this replica all along and has yet to hear of it.
-	countedOn := old.Leader != zkclient.NoLeader && slices.Contains(slices.Concat(a.ISR, a.Eligible), p.manager.options.BrokerID)
+	countedOn := old.Leader != zkclient.NoLeader && seated
 	log, err := p.manager.options.Logs.Open(p.id, storage.Topic{ID: p.topicID, Config: p.config, IsNew: a.IsNew, AcceptLoss: led && !countedOn})
 	_, lost := errors.AsType[*storage.LossError](err)
 	next := &role{Assignment: a, log: log, failure: err, spent: old.spent && a.LeaderEpoch == old.LeaderEpoch, resting: lost && led}
@@ -157,7 +159,10 @@ func (p *Partition) stop(leaderEpoch int32) {
 
 // fail takes the replica offline. It needs appendMu.
 func (p *Partition) fail(cause error) {
-	p.change(func(r *role) { r.tenure, r.following, r.log, r.failure, r.resting = nil, nil, nil, cause, true })
+	p.change(func(r *role) {
+		r.tenure, r.following, r.log, r.failure = nil, nil, nil, cause
+		r.resting, r.electable = true, true
+	})
 	p.manager.offlineChanged.raise()
 }
 

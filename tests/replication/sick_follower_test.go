@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"gregor/broker/brokertest"
 	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
 )
@@ -49,12 +50,18 @@ func TestFollowerThatFindsDamageWhileCuttingLeavesTheISRBeforeItGivesUpRecords(t
 		return nil
 	})
 
+	// The controller hears of the damage late, after c would have tried its log again.
+	zooKeeper := k.Link(c, brokertest.ZooKeeper)
+	zooKeeper.Stall()
 	k.crash(killed, a)
+	probe.Eventually(t, "c finds the damage", func() bool { return k.warnings.contain("The log cannot be cut") })
+	defer time.AfterFunc(1500*time.Millisecond, zooKeeper.Restore).Stop()
 	probe.Eventually(t, "the damaged log is about to be cut", cut.reached.Load)
 	if slices.Contains(p.state().ISR, c) {
 		t.Error("a replica is giving up committed records while it can be elected")
 	}
 	cut.open()
+	k.Heal()
 	k.restart(a)
 	p.expectSettled("first", "second")
 }
