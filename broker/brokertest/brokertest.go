@@ -74,7 +74,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	c := &Cluster{t: t, options: options, network: newNetwork(t, options)}
 	for id := range int32(options.Brokers) {
 		m := &member{settings: map[string]string{
-			"broker.id": strconv.Itoa(int(id)), "listeners": "PLAINTEXT://127.0.0.1:0",
+			"broker.id": strconv.Itoa(int(id)), "listeners": "PLAINTEXT://" + zktest.FreeAddr(t),
 			"log.dirs": filepath.Join(dir, strconv.Itoa(int(id))), "zookeeper.connect": options.ZooKeeper,
 		}}
 		maps.Copy(m.settings, options.Settings)

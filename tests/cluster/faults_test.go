@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"gregor/tools/cli/clitest"
 	"gregor/zkclient"
 	"gregor/zkclient/zktest"
 )
@@ -40,7 +39,7 @@ func startCluster(t *testing.T, sessionTimeout time.Duration, minISR string) *cl
 	t.Cleanup(c.zooKeeper.Close)
 	var addrs []string
 	for id := range brokers {
-		addrs = append(addrs, clitest.FreeAddr(t))
+		addrs = append(addrs, zktest.FreeAddr(t))
 		c.homes = append(c.homes, install(t, id, "listeners=PLAINTEXT://"+addrs[id], "zookeeper.connect="+zooKeeper,
 			fmt.Sprint("zookeeper.session.timeout.ms=", sessionTimeout.Milliseconds()),
 			fmt.Sprint("zookeeper.connection.timeout.ms=", patience.Milliseconds())))

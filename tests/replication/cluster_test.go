@@ -17,7 +17,6 @@ import (
 	"gregor/broker/brokertest"
 	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
-	"gregor/tools/cli/clitest"
 	"gregor/zkclient"
 )
 
@@ -62,13 +61,8 @@ func start(t *testing.T, settings probe.Settings) (k *cluster, a, b, c int32) {
 	k = &cluster{t: t, disks: map[int32]*vfs.Mem{}, conns: map[int32]*probe.Conn{}}
 	all := maps.Clone(untimed)
 	maps.Copy(all, settings)
-	// A port that the kernel chose could be handed to another test while its broker is down.
-	listeners := map[int32]probe.Settings{}
-	for id := range int32(brokerCount) {
-		listeners[id] = probe.Settings{"listeners": "PLAINTEXT://" + clitest.FreeAddr(t)}
-	}
 	k.Cluster = brokertest.Start(t, brokertest.Options{
-		Brokers: brokerCount, Settings: all, BrokerSettings: listeners, LogHook: &k.warnings,
+		Brokers: brokerCount, Settings: all, LogHook: &k.warnings,
 		FS: func(id int32) vfs.FS {
 			k.disks[id] = vfs.NewMem()
 			return k.disks[id]

@@ -8,6 +8,7 @@ import (
 
 	"gregor/tests/internal/probe"
 	"gregor/tools/cli/clitest"
+	"gregor/zkclient/zktest"
 )
 
 const clusterIsUp = "Ctrl-C stops it"
@@ -15,7 +16,7 @@ const clusterIsUp = "Ctrl-C stops it"
 func freeAddrs(t *testing.T, count int) []string {
 	addrs := make([]string, count)
 	for i := range addrs {
-		addrs[i] = clitest.FreeAddr(t)
+		addrs[i] = zktest.FreeAddr(t)
 	}
 	return addrs
 }

@@ -245,7 +245,7 @@ type broker struct {
 }
 
 func (in *installation) newBroker() broker {
-	return broker{in, clitest.FreeAddr(in.t), clitest.FreeAddr(in.t)}
+	return broker{in, zktest.FreeAddr(in.t), zktest.FreeAddr(in.t)}
 }
 
 func (b broker) script(args ...string) *job {

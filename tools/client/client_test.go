@@ -36,7 +36,7 @@ func connect(t *testing.T, servers string, properties ...string) clitest.Result 
 
 func TestOneLiveBootstrapServerIsEnough(t *testing.T) {
 	live := brokertest.Start(t, brokertest.Options{}).Addrs()[0]
-	servers := clitest.Listen(t).Addr().String() + ", " + clitest.FreeAddr(t) + ",PLAINTEXT://" + live
+	servers := clitest.Listen(t).Addr().String() + ", " + zktest.FreeAddr(t) + ",PLAINTEXT://" + live
 	for range 20 { // the client picks among them at random
 		if result := connect(t, servers, "security.protocol=plaintext"); result != (clitest.Result{}) {
 			t.Fatalf("got %+v", result)
@@ -45,7 +45,7 @@ func TestOneLiveBootstrapServerIsEnough(t *testing.T) {
 }
 
 func TestUnreachableBrokerIsExplained(t *testing.T) {
-	refusing := clitest.FreeAddr(t)
+	refusing := zktest.FreeAddr(t)
 	connect(t, refusing).Fails(t, refusing, "connection refused")
 	connect(t, clitest.Listen(t).Addr().String(), "socket.connection.setup.timeout.ms=100").Fails(t, "no answer")
 	connect(t, zktest.Embedded(t)).Fails(t, "ZooKeeper")
@@ -54,7 +54,7 @@ func TestUnreachableBrokerIsExplained(t *testing.T) {
 }
 
 func TestWrongAdvertisedAddressIsNamed(t *testing.T) {
-	listening, advertised := clitest.FreeAddr(t), clitest.FreeAddr(t)
+	listening, advertised := zktest.FreeAddr(t), zktest.FreeAddr(t)
 	brokertest.Start(t, brokertest.Options{Settings: map[string]string{
 		"listeners":            "PLAINTEXT://" + listening,
 		"advertised.listeners": "PLAINTEXT://" + advertised,
@@ -63,7 +63,7 @@ func TestWrongAdvertisedAddressIsNamed(t *testing.T) {
 }
 
 func TestSecuritySettingsAreNeverIgnored(t *testing.T) {
-	addr := clitest.FreeAddr(t)
+	addr := zktest.FreeAddr(t)
 	for _, property := range []string{"security.protocol=SASL_SSL", "sasl.jaas.config=hunter2", "SSL.key.password=hunter2"} {
 		key, _, _ := strings.Cut(property, "=")
 		result := connect(t, addr, property)
@@ -76,7 +76,7 @@ func TestSecuritySettingsAreNeverIgnored(t *testing.T) {
 }
 
 func TestZooKeeperFailsOnlyIfEveryServerRefuses(t *testing.T) {
-	dead := clitest.FreeAddr(t)
+	dead := zktest.FreeAddr(t)
 	session, err := client.ConnectZooKeeper(t.Context(), dead+","+zktest.Embedded(t))
 	if err != nil {
 		t.Fatal(err)

@@ -117,7 +117,7 @@ func TestLayoutIsKafkas(t *testing.T) {
 }
 
 func TestOutageDoesNotPassForTheEnd(t *testing.T) {
-	addr := clitest.FreeAddr(t)
+	addr := zktest.FreeAddr(t)
 	proxy := zktest.NewProxy(t, addr)
 	start(t, map[string]string{"listeners": "PLAINTEXT://" + addr, "advertised.listeners": "PLAINTEXT://" + proxy.Addr()})
 	c := cluster{t, proxy.Addr()}

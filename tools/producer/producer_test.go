@@ -174,7 +174,7 @@ func TestEachLineIsSentAsItComes(t *testing.T) {
 
 // startBehindProxy returns the broker's own address, and the proxy that it advertises.
 func startBehindProxy(t *testing.T) (string, *zktest.Proxy) {
-	addr := clitest.FreeAddr(t)
+	addr := zktest.FreeAddr(t)
 	proxy := zktest.NewProxy(t, addr)
 	startBroker(t, map[string]string{"listeners": "PLAINTEXT://" + addr, "advertised.listeners": "PLAINTEXT://" + proxy.Addr()})
 	return addr, proxy

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/controller/admin"
+	"gregor/protocol"
 	"gregor/tools/client"
 )
 
@@ -38,6 +41,7 @@ func (c brokerCluster) describe(ctx context.Context, names []string) ([]descript
 	if err != nil {
 		return nil, err
 	}
+	adding := sync.OnceValue(func() map[protocol.TopicPartition]int { return c.addingReplicas(ctx) })
 	var descriptions []description
 	for _, topic := range topics {
 		if topic.ErrorCode == kerr.UnknownTopicOrPartition.Code {
@@ -58,11 +62,30 @@ func (c brokerCluster) describe(ctx context.Context, names []string) ([]descript
 			}
 		}
 		for _, p := range topic.Partitions {
-			d.partitions = append(d.partitions, partition{id: p.Partition, leader: p.Leader, replicas: p.Replicas, isr: p.ISR})
+			described := partition{id: p.Partition, leader: p.Leader, replicas: p.Replicas, isr: p.ISR}
+			if len(p.ISR) < len(p.Replicas) {
+				described.adding = adding()[protocol.TopicPartition{Topic: d.name, Partition: p.Partition}]
+			}
+			d.partitions = append(d.partitions, described)
 		}
 		descriptions = append(descriptions, d)
 	}
 	return descriptions, nil
+}
+
+// addingReplicas finds none if the cluster is too old to say or has no controller, when describing matters most.
+func (c brokerCluster) addingReplicas(ctx context.Context) map[protocol.TopicPartition]int {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	adding := map[protocol.TopicPartition]int{}
+	if response, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, c.client); err == nil {
+		for _, topic := range response.Topics {
+			for _, p := range topic.Partitions {
+				adding[protocol.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = len(p.AddingReplicas)
+			}
+		}
+	}
+	return adding
 }
 
 func (c brokerCluster) create(ctx context.Context, topic admin.NewTopic) error {

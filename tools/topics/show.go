@@ -115,7 +115,7 @@ func writeHeading(table *strings.Builder, topic description, marked bool) {
 	}
 	factor := 0
 	if len(topic.partitions) > 0 {
-		factor = len(topic.partitions[0].replicas)
+		factor = topic.partitions[0].factor()
 	}
 	var overrides []string
 	for _, key := range slices.Sorted(maps.Keys(topic.overrides)) {

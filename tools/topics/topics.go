@@ -42,7 +42,12 @@ type description struct {
 type partition struct {
 	id, leader    int32
 	replicas, isr []int32
+	// adding counts the replicas that a reassignment is bringing in.
+	adding int
 }
+
+// factor is the number of copies that the partition should have now.
+func (p partition) factor() int { return len(p.replicas) - p.adding }
 
 // unset is the wire's value for a partition count or replication factor that the cluster chooses.
 const unset = -1

@@ -8,6 +8,7 @@ import (
 	"gregor/broker/brokertest"
 	"gregor/tools/cli/clitest"
 	"gregor/tools/topics"
+	"gregor/zkclient/zktest"
 )
 
 type tool struct {
@@ -124,7 +125,7 @@ func TestOverridesChangeThroughZooKeeper(t *testing.T) {
 }
 
 func TestMistakesAreCaughtBeforeDialling(t *testing.T) {
-	addr := clitest.FreeAddr(t)
+	addr := zktest.FreeAddr(t)
 	for args, want := range map[string]string{
 		"--list":                          "--bootstrap-server or --zookeeper",
 		"B":                               "give --create or",

@@ -11,7 +11,7 @@ type trouble struct {
 
 var troubles = map[string]trouble{
 	"under-replicated-partitions": {"with a replica out of sync", false, func(p partition, _ int) bool {
-		return len(p.isr) < len(p.replicas)
+		return len(p.isr) < p.factor()
 	}},
 	"unavailable-partitions": {"without a leader", false, func(p partition, _ int) bool {
 		return p.leader == zkclient.NoLeader

@@ -1,7 +1,11 @@
 package topics_test
 
 import (
+	"fmt"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gregor/broker/brokertest"
 )
@@ -27,4 +31,24 @@ func TestDescribeFindsTroubledPartitions(t *testing.T) {
 	}
 	byBroker.prints("--describe --under-min-isr-partitions", lone+strict)
 	byBroker.prints("--describe --at-min-isr-partitions --topic lax,strict", lax)
+}
+
+func TestAReplicaThatIsBeingAddedIsNotMissed(t *testing.T) {
+	cluster := brokertest.Start(t, brokertest.Options{Brokers: 2})
+	byBroker, byZooKeeper := toolsFor(t, cluster)
+	leader := cluster.Controller()
+	newcomer := 1 - leader
+	byBroker.run(fmt.Sprint("--create --topic moving --replica-assignment ", leader)).OK(t)
+	cluster.Link(newcomer, leader).Stall()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if _, err := kadm.NewClient(client).AlterPartitionAssignments(t.Context(), kadm.AlterPartitionAssignmentsReq{"moving": {0: {leader, newcomer}}}); err != nil {
+		t.Fatal(err)
+	}
+	byBroker.comesToPrint("--describe --at-min-isr-partitions", fmt.Sprintf("\tTopic: moving\tPartition: 0\tLeader: %d\tReplicas: %[1]d,%d\tIsr: %[1]d\n", leader, newcomer))
+	byBroker.prints("--describe --under-replicated-partitions", "")
+	byZooKeeper.prints("--describe --under-replicated-partitions", "")
 }

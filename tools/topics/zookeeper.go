@@ -53,7 +53,9 @@ func (c zooKeeperCluster) describe(ctx context.Context, names []string) ([]descr
 			if !elected || !slices.ContainsFunc(brokers, func(b zkclient.Broker) bool { return b.ID == state.Leader }) {
 				state.Leader = zkclient.NoLeader
 			}
-			d.partitions = append(d.partitions, partition{id: int32(id), leader: state.Leader, replicas: replicas, isr: state.ISR})
+			d.partitions = append(d.partitions, partition{
+				id: int32(id), leader: state.Leader, replicas: replicas, isr: state.ISR, adding: len(topic.Assignment(int32(id)).Adding),
+			})
 		}
 		descriptions = append(descriptions, d)
 	}

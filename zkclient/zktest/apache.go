@@ -75,7 +75,7 @@ func apacheClassPath(t testing.TB) string {
 }
 
 func startApache(t testing.TB, classPath string) (string, error) {
-	addr, err := freeAddr()
+	addr, err := net.ResolveTCPAddr("tcp", FreeAddr(t))
 	if err != nil {
 		return "", err
 	}
@@ -122,14 +122,6 @@ func startApache(t testing.TB, classPath string) (string, error) {
 		return "", fmt.Errorf("%w, having printed:\n%s", err, printed)
 	}
 	return addr.String(), nil
-}
-
-func freeAddr() (*net.TCPAddr, error) {
-	listener, err := net.Listen("tcp", anyLoopbackPort)
-	if err != nil {
-		return nil, err
-	}
-	return listener.Addr().(*net.TCPAddr), listener.Close()
 }
 
 func awaitServing(addr, dir string, exited <-chan struct{}) error {
