@@ -135,6 +135,7 @@ func howItEnds(t *testing.T, test func(testing.TB)) string {
 
 func TestApacheWithoutJavaIsLeftOutUnlessRequired(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
+	t.Setenv("GREGOR_TEST_LEFT_OUT", "") // nothing is really left out
 	for require, want := range map[string]string{
 		"":  "skip: left out: Apache ZooKeeper is not installed",
 		"1": "fail: Apache ZooKeeper is not installed, and GREGOR_TEST_REQUIRE_ALL=1 requires it",
