@@ -73,7 +73,7 @@ func (b *Broker) noteLostDisks(ctx context.Context, session *zkclient.Session) e
 		}
 	}
 	b.logger.Warn("A disk that this broker had at its last start is missing or has been wiped")
-	return b.logs.MarkLost(assigned)
+	return b.logs.MarkLost(assigned, previous)
 }
 
 // loadLogs opens the logs on disk as the topics that ZooKeeper says they belong to.

@@ -76,7 +76,7 @@ func (m *Manager) Claim(brokerID int32, clusterID string) error {
 	for _, d := range m.dirs {
 		identity := Identity{Dir: d.path, BrokerID: brokerID, ClusterID: clusterID, DiskID: d.identity.DiskID}
 		if identity.DiskID == (zkclient.UUID{}) {
-			identity.DiskID = zkclient.NewUUID()
+			identity.DiskID, d.adopted = zkclient.NewUUID(), true
 		}
 		if identity == d.identity {
 			continue

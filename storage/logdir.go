@@ -36,6 +36,8 @@ type logDir struct {
 	path     string
 	lock     io.Closer
 	identity Identity
+	// adopted says that the dir had no disk id until this start.
+	adopted bool
 	// stoppedAt is the time of the clean-shutdown marker when the dir was locked, or zero if there was none.
 	stoppedAt time.Time
 	// deleted names the directories that an earlier process did not finish removing.

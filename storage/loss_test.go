@@ -89,7 +89,7 @@ func TestFilesThatWereOnlyCopiedAreBeyondDoubt(t *testing.T) {
 func TestLossOfADiskIsRememberedUntilAccepted(t *testing.T) {
 	fsys, config := vfs.NewMem(), topicConfig(t)
 	s, err := lockStore(t, fsys, config)
-	must(t, errors.Join(err, s.MarkLost([]protocol.TopicPartition{orders})))
+	must(t, errors.Join(err, s.MarkLost([]protocol.TopicPartition{orders}, nil)))
 	s = openStore(t, fsys.AfterPowerCut(nil), config)
 	if _, err := s.Open(orders, s.topic); !isLoss(err) {
 		t.Fatalf("got %v", err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 
 	"gregor/conf"
 	"gregor/protocol"
+	"gregor/zkclient"
 )
 
 // Topic is what ZooKeeper says of the topic that a log belongs to.
@@ -250,19 +252,26 @@ func (d *logDir) restoreDir(tp protocol.TopicPartition, topic Topic) (bool, erro
 	return err == nil, err
 }
 
-// MarkLost records that those of these partitions which have no log here had one on a disk that is gone. It comes before Load.
-func (m *Manager) MarkLost(partitions []protocol.TopicPartition) error {
+// unknownEnd is the recovery point of a log that once had more than can be told.
+const unknownEnd = math.MaxInt64
+
+// MarkLost is for a broker that lacks one of its previous disks. Any of the assigned partitions may have been on that
+// one, so it records a loss for each that has no log, or has one on a disk from an earlier time. It comes before Load.
+func (m *Manager) MarkLost(assigned []protocol.TopicPartition, previousDisks []zkclient.UUID) error {
 	marked := map[*logDir][]protocol.TopicPartition{}
-	for _, tp := range partitions {
-		if m.find(tp) == nil {
-			d := m.reserve(tp)
-			marked[d] = append(marked[d], tp)
+	for _, tp := range assigned {
+		d := m.find(tp)
+		if d == nil {
+			d = m.reserve(tp)
+		} else if d.adopted || slices.Contains(previousDisks, d.identity.DiskID) {
+			continue
 		}
+		marked[d] = append(marked[d], tp)
 	}
 	for d, partitions := range marked {
 		offsets := maps.Clone(d.recoveryPoints.offsets)
 		for _, tp := range partitions {
-			offsets[tp] = 1 // how much there was is unknown
+			offsets[tp] = unknownEnd
 		}
 		if err := d.recoveryPoints.write(d.fs, offsets); err != nil {
 			return fmt.Errorf("cannot write to log dir %s: %w", d.path, err)

@@ -67,6 +67,8 @@ func (l *Log) recover(files listing, acceptLoss bool) (whole bool, err error) {
 	end := l.segments[last].end
 	var loss *LossError
 	switch {
+	case files.recoveryPoint == unknownEnd:
+		loss = &LossError{end, errors.New("the broker has since had another disk, which is gone")}
 	case end < files.recoveryPoint && damage != nil:
 		loss = &LossError{end, fmt.Errorf("the log was synced up to offset %d, but %w", files.recoveryPoint, damage)}
 	case end < files.recoveryPoint:

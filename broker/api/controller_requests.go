@@ -53,12 +53,15 @@ func (s *session) leaderAndISR(request *kmsg.LeaderAndISRRequest, response *kmsg
 			seen[tp] = true
 			assignments = append(assignments, replica.Assignment{
 				TopicPartition: tp, TopicID: topic.TopicID, Leader: state.Leader, LeaderEpoch: state.LeaderEpoch, LeaderAddress: addresses[state.Leader],
-				Replicas: state.Replicas, ISR: state.ISR, Eligible: protocol.Eligible(&state), IsNew: state.IsNew,
+				Replicas: state.Replicas, ISR: state.ISR, Eligible: protocol.Eligible(&state), Adding: len(state.AddingReplicas), IsNew: state.IsNew,
 			})
 		}
 	}
 	refusal, err := s.fromController(request.ControllerEpoch, request.BrokerEpoch, func() error {
-		outcomes, err := s.Replicas.Apply(s.ctx, assignments)
+		// Bounded, since an expired session is replaced only once this lets go of the replicas.
+		ctx, cancel := context.WithTimeout(s.ctx, zooKeeperPatience)
+		defer cancel()
+		outcomes, err := s.Replicas.Apply(ctx, assignments)
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,9 @@ type Assignment struct {
 	Leader, LeaderEpoch     int32
 	LeaderAddress           string
 	Replicas, ISR, Eligible []int32
-	IsNew                   bool
+	// Adding counts the replicas that a reassignment is bringing in.
+	Adding int
+	IsNew  bool
 }
 
 // Outcome is what became of an Assignment.

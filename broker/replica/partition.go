@@ -73,7 +73,7 @@ func (p *Partition) assign(a Assignment) Outcome {
 		return Outcome{Err: protocol.StaleControllerEpoch}
 	case sameEpoch && a.Leader == p.manager.options.BrokerID && old.spent:
 		// A leader knows its ISR better than the controller does.
-		p.change(func(r *role) { r.Replicas = a.Replicas })
+		p.change(func(r *role) { r.Replicas, r.Adding = a.Replicas, a.Adding })
 		return Outcome{Err: old.offline(p)}
 	case sameEpoch && old.following != nil && a.Leader == old.Leader && a.LeaderAddress == old.LeaderAddress:
 		return Outcome{}

@@ -58,7 +58,9 @@ func (p *Partition) lead(old, next *role) {
 func (r *role) underMinISR() bool { return len(r.ISR) < int(r.log.Config().MinInsyncReplicas) }
 
 // quorum is the size of ISR below which nothing is committed.
-func (r *role) quorum() int { return min(int(r.log.Config().MinInsyncReplicas), len(r.Replicas)) }
+func (r *role) quorum() int {
+	return min(int(r.log.Config().MinInsyncReplicas), max(1, len(r.Replicas)-r.Adding))
+}
 
 // advance moves the high watermark as far as the replicas allow that are, or may soon be, in the ISR. It needs p.mu.
 func (p *Partition) advance(r *role) {

@@ -158,3 +158,25 @@ func TestRetentionStopsAtTheHighWatermarkWhileFollowersStall(t *testing.T) {
 	k.Heal()
 	probe.Eventually(t, "the rest goes once it is committed", func() bool { return p.start(a) == 5 })
 }
+
+func TestEarlierDiskThatComesBackDoesNotLead(t *testing.T) {
+	k, a, b, _ := start(t, nil)
+	p := k.create(minISR2, a, b)
+	p.commit(a, "one")
+	k.Stop(a)
+	earlier := k.disks[a]
+	k.disks[a] = vfs.NewMem() // a forgotten mount
+	k.SetFS(a, k.disks[a])
+	k.restart(a)
+	p.awaitISR(a, b)
+	p.commit(b, "two")
+	k.Stop(b, a)
+	p.awaitLeaderless()
+
+	k.disks[a] = earlier
+	k.SetFS(a, earlier)
+	k.restart(a)
+	p.expectNoLeader(fmt.Sprintf("waiting for brokers [%d]", b))
+	k.restart(b)
+	p.expectSettled("one", "two")
+}

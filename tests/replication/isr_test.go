@@ -171,3 +171,13 @@ func TestStateChangedBehindTheLeader(t *testing.T) {
 		p.expectSettled("before", "after")
 	})
 }
+
+func TestReplicaThatIsBeingAddedDoesNotRaiseTheQuorum(t *testing.T) {
+	k, a, b, _ := start(t, nil)
+	p := k.create(minISR2, a)
+	k.stall(b)
+	p.reassign(b)
+	p.awaitTold(a, b)
+	p.append(a, "one")
+	p.expectVisible(a, "one")
+}
