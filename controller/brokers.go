@@ -64,7 +64,7 @@ func (e brokersChanged) applyTo(m *machine) {
 // lose takes note that a replica can no longer serve.
 func (m *machine) lose(p *partition, id int32) {
 	m.touch(p)
-	p.replicas[id].report = nil
+	p.replicas[id].report, p.replicas[id].silence = nil, 0
 	if p.state == onlinePartition || p.state == offlinePartition {
 		p.needsEpoch = true
 		m.moveReplica(p, id, offlineReplica)
@@ -125,6 +125,12 @@ func (e brokersReplied) applyTo(m *machine) {
 	for _, reply := range e.replies {
 		p, id := m.partition(reply.TopicPartition), reply.brokerID
 		if p == nil || p.topicID != reply.topicID || p.replicas[id] == nil || m.brokers[id].Epoch != reply.brokerEpoch {
+			continue
+		}
+		if reply.ahead {
+			if reply.leaderEpoch == p.stored.LeaderEpoch { // or else it has yet to answer for this one
+				m.distrust(p)
+			}
 			continue
 		}
 		r := p.replicas[id]

@@ -34,6 +34,13 @@ const (
 	// rebalanceDelay lets a broker that has returned catch up on all of its
 	// partitions, so that it gets its leaders back in one election.
 	rebalanceDelay = 5 * time.Second
+
+	// tickInterval is the unit of reportPatience.
+	tickInterval = time.Second
+
+	// epochLeap is added to an epoch that ZooKeeper has lost track of, as often as
+	// it takes to pass the one that the brokers know.
+	epochLeap = 1000
 )
 
 // Config is what a controller needs from its broker. All of it is required.

@@ -17,6 +17,9 @@ const (
 	UncleanElection
 )
 
+// errReportsExpected is the outcome of an unclean election that may yet find a better log.
+var errReportsExpected = protocol.Errorf(protocol.EligibleLeadersNotAvailable, "not every live replica has reported on its log yet; try again")
+
 func (e electionRequested) applyTo(m *machine) {
 	names := e.partitions
 	if names == nil {
@@ -59,8 +62,10 @@ func (m *machine) electionOutcome(p *partition, kind Election) error {
 		return stuckPartition(p)
 	case kind == PreferredElection:
 		return protocol.Errorf(protocol.PreferredLeaderNotAvailable, "broker %d is the preferred leader of %v, but is not live and in sync", p.Replicas[0], p.TopicPartition)
+	case m.expectsReports(p):
+		return errReportsExpected
 	case slices.ContainsFunc(p.Replicas, func(id int32) bool { return m.canServe(p, id) }):
-		return protocol.Errorf(protocol.EligibleLeadersNotAvailable, "not every live replica of %v has reported on its log yet; try again", p.TopicPartition)
+		return protocol.Errorf(protocol.EligibleLeadersNotAvailable, "no live replica of %v answers the controller", p.TopicPartition)
 	}
 	return protocol.Errorf(protocol.EligibleLeadersNotAvailable, "no replica of %v is live", p.TopicPartition)
 }

@@ -35,6 +35,8 @@ type (
 	brokersReplied struct{ replies []reply }
 	// rebalanceDue gives every partition its preferred leader, where that is possible.
 	rebalanceDue struct{}
+	// ticked says that the time of a scheduleTick has come.
+	ticked struct{}
 	// reassignmentsListed has what /admin/reassign_partitions holds.
 	reassignmentsListed struct{ targets zkclient.Targets }
 )
@@ -59,6 +61,8 @@ type (
 	statesRead struct {
 		asked  []zkclient.TopicPartition
 		states zkclient.Batch[zkclient.TopicPartition, zkclient.PartitionState]
+		// begun holds the partitions that have no state, but have had one.
+		begun map[zkclient.TopicPartition]bool
 	}
 	policiesRead  struct{ policies map[string]policy }
 	statesWritten struct {
@@ -104,6 +108,8 @@ type (
 	strike struct{ done zkclient.Targets }
 	// scheduleRebalance asks for a rebalanceDue soon.
 	scheduleRebalance struct{}
+	// scheduleTick asks for a ticked, unless one is on its way.
+	scheduleTick struct{}
 	// respond gives the outcome of a request: err for the whole, or else one for each partition.
 	respond struct {
 		outcomes Outcomes
@@ -127,6 +133,7 @@ func (disconnect) isAction()        {}
 func (send) isAction()              {}
 func (strike) isAction()            {}
 func (scheduleRebalance) isAction() {}
+func (scheduleTick) isAction()      {}
 func (respond) isAction()           {}
 func (warn) isAction()              {}
 
@@ -160,5 +167,6 @@ type reply struct {
 	brokerEpoch int64
 	leaderEpoch int32 // as it was told
 	offline     bool
+	ahead       bool // the broker knows a later leader epoch, and took no notice
 	report      *protocol.LogReport
 }

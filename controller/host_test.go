@@ -70,6 +70,11 @@ func (w *world) deliver(s send) {
 		}
 		w.note("to %d: LeaderAndIsr %v id=%d %s%s", s.brokerID, info.TopicPartition, info.topicID[0], showState(info.PartitionState), suffix)
 		r := reply{partitionID: info.partitionID, brokerID: s.brokerID, brokerEpoch: w.brokers[s.brokerID].Epoch, leaderEpoch: info.LeaderEpoch, offline: h.failed}
+		if role, told := h.roles[info.partitionID]; told && role.LeaderEpoch > info.LeaderEpoch {
+			r.ahead = true
+			h.replies = append(h.replies, r)
+			continue
+		}
 		if log := h.log(info.partitionID); !h.failed && info.Leader == zkclient.NoLeader {
 			r.report = log.report()
 		} else if !h.failed {
@@ -113,9 +118,12 @@ func (w *world) nextReplies() event {
 		replies := h.replies
 		h.replies = nil
 		for _, r := range replies {
-			if r.offline {
+			switch {
+			case r.ahead:
+				w.note("from %d: %v is past epoch %d", id, r.TopicPartition, r.leaderEpoch)
+			case r.offline:
 				w.note("from %d: %v is offline", id, r.TopicPartition)
-			} else if r.report != nil {
+			case r.report != nil:
 				w.note("from %d: %v is %s, epoch=%d end=%d", id, r.TopicPartition, conditionNames[r.report.Condition], r.report.LastEpoch, r.report.End)
 			}
 		}

@@ -6,13 +6,24 @@ import "sync"
 // outbox. Replies that arrive together count in the same elections.
 type inbox struct {
 	posted chan struct{}
+	// outranked says that a broker knows a later controller epoch.
+	outranked chan struct{}
 
 	mu      sync.Mutex
 	replies []reply
 	handled chan struct{} // nil when nothing has been posted
 }
 
-func newInbox() *inbox { return &inbox{posted: make(chan struct{}, 1)} }
+func newInbox() *inbox {
+	return &inbox{posted: make(chan struct{}, 1), outranked: make(chan struct{}, 1)}
+}
+
+func (in *inbox) postOutranked() {
+	select {
+	case in.outranked <- struct{}{}:
+	default:
+	}
+}
 
 // post returns a channel that is closed once the machine has acted on the replies.
 func (in *inbox) post(replies []reply) <-chan struct{} {

@@ -21,6 +21,9 @@ type verdict struct {
 // decide gives a partition its leader and ISR, from among the replicas that it
 // has now and keeps in its next assignment.
 func (m *machine) decide(p *partition, next zkclient.Assignment) verdict {
+	if p.setBack {
+		return verdict{leader: zkclient.NoLeader}
+	}
 	replicas := filter(next.Replicas, in(p.Replicas))
 	if p.state == newPartition {
 		if serving := filter(replicas, func(id int32) bool { return m.canServe(p, id) }); len(serving) > 0 {
@@ -88,7 +91,7 @@ func (m *machine) needsWrite(p *partition, v verdict, moves bool) bool {
 		return true
 	case p.state == newPartition:
 		return false
-	case p.stored.Version == zkclient.NoVersion || p.contradictsInstructions():
+	case p.setBack || p.stored.Version == zkclient.NoVersion || p.contradictsInstructions():
 		return true // someone has tampered with the znode
 	case moves && !p.written:
 		return true // the epoch tells this assignment's requests from the next one's
@@ -101,16 +104,28 @@ func (m *machine) needsWrite(p *partition, v verdict, moves bool) bool {
 }
 
 func (p *partition) contradictsInstructions() bool {
-	told := p.instructed
-	return p.stored.LeaderEpoch < told.LeaderEpoch ||
-		p.stored.LeaderEpoch == told.LeaderEpoch && p.stored.Leader != told.Leader
+	return p.stored.LeaderEpoch == p.instructed.LeaderEpoch && p.stored.Leader != p.instructed.Leader
+}
+
+// nextEpoch is above every leader epoch that the partition is known to have had.
+func (p *partition) nextEpoch() int32 {
+	last := max(p.stored.LeaderEpoch, p.instructed.LeaderEpoch)
+	for _, r := range p.replicas {
+		if r.report != nil {
+			last = max(last, r.report.LastEpoch)
+		}
+	}
+	if p.setBack {
+		last += epochLeap
+	}
+	return last + 1
 }
 
 // stateWrite starts a new leader epoch, as every write of the controller does.
 // Without a leader no member stays steady: each is to report on its log.
 func (m *machine) stateWrite(p *partition, v verdict) zkclient.StateWrite {
 	state := zkclient.PartitionState{
-		Leader: v.leader, LeaderEpoch: max(p.stored.LeaderEpoch, p.instructed.LeaderEpoch) + 1,
+		Leader: v.leader, LeaderEpoch: p.nextEpoch(),
 		ISR: v.isr, Eligible: v.eligible, Version: p.stored.Version,
 	}
 	if v.leader != zkclient.NoLeader {

@@ -19,7 +19,10 @@ type machine struct {
 	brokers  map[int32]zkclient.Broker // the live ones
 	stopping map[int32]bool            // those of them in controlled shutdown
 	topics   map[string]*topic
-	round    round
+	// suspended has the last leader epoch of partitions whose topic's znode has gone
+	// without a deletion, and may be put back.
+	suspended map[partitionID]int32
+	round     round
 
 	actions []action // of the current step
 	fault   error
@@ -53,7 +56,10 @@ func newRound() round {
 }
 
 func newMachine() *machine {
-	return &machine{brokers: map[int32]zkclient.Broker{}, stopping: map[int32]bool{}, topics: map[string]*topic{}, round: newRound()}
+	return &machine{
+		brokers: map[int32]zkclient.Broker{}, stopping: map[int32]bool{},
+		topics: map[string]*topic{}, suspended: map[partitionID]int32{}, round: newRound(),
+	}
 }
 
 // step applies an event and returns what to do about it. An error means that the
@@ -153,6 +159,9 @@ func (m *machine) finish(touched []*partition, waits map[*partition]string) {
 	}
 	if slices.ContainsFunc(touched, m.isImbalanced) {
 		m.emit(scheduleRebalance{})
+	}
+	if slices.ContainsFunc(touched, m.expectsReports) {
+		m.emit(scheduleTick{})
 	}
 	if m.round.conclude != nil {
 		m.emit(m.round.conclude())

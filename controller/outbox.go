@@ -213,14 +213,17 @@ func (o *outbox) attempt(ctx context.Context, request kmsg.Request) (kmsg.Respon
 	case *kmsg.UpdateMetadataResponse:
 		code = protocol.Code(response.ErrorCode)
 	}
+	if code == protocol.StaleControllerEpoch {
+		o.inbox.postOutranked()
+	}
 	if code != protocol.None {
 		return nil, code
 	}
 	return response, nil
 }
 
-// replies logs the errors that the machine has no use for. It passes over a stale
-// epoch, which is how Kafka's brokers answer a state that they already have.
+// replies logs the errors that the machine has no use for. For one partition,
+// StaleControllerEpoch is about the leader epoch.
 func (o *outbox) replies(sent *backlog, request *kmsg.LeaderAndISRRequest, response *kmsg.LeaderAndISRResponse) []reply {
 	names := make(map[zkclient.UUID]string, len(request.TopicStates))
 	for _, topic := range request.TopicStates {
@@ -232,11 +235,12 @@ func (o *outbox) replies(sent *backlog, request *kmsg.LeaderAndISRRequest, respo
 		for _, answer := range topic.Partitions {
 			id := partitionID{zkclient.TopicPartition{Topic: names[topic.TopicID], Partition: answer.Partition}, topic.TopicID}
 			code := protocol.Code(answer.ErrorCode)
-			if code != protocol.None && code != protocol.StaleControllerEpoch {
+			offline, ahead := code == protocol.KafkaStorageError, code == protocol.StaleControllerEpoch
+			if code != protocol.None && !ahead {
 				refused[code]++
 			}
-			if info, asked := sent.replicas[id]; asked && (code == protocol.None || code == protocol.KafkaStorageError) {
-				r := reply{partitionID: id, brokerID: o.to.ID, brokerEpoch: o.to.Epoch, leaderEpoch: info.LeaderEpoch, offline: code != protocol.None}
+			if info, asked := sent.replicas[id]; asked && (code == protocol.None || offline || ahead) {
+				r := reply{partitionID: id, brokerID: o.to.ID, brokerEpoch: o.to.Epoch, leaderEpoch: info.LeaderEpoch, offline: offline, ahead: ahead}
 				if report, found := protocol.LogReportOf(&answer); found {
 					r.report = &report
 				}

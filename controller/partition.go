@@ -40,6 +40,14 @@ type partition struct {
 	// needsEpoch says that a replica has gone since the last write. A new leader
 	// epoch voids whatever the leader may be about to propose for it.
 	needsEpoch bool
+	// begun says that the partition has had a state, whether or not it was read.
+	begun bool
+	// setBack says that the znode is gone or older than what brokers know, so that
+	// its ISR and its epoch count for nothing. It holds until the next write.
+	setBack bool
+	// pinned says that the assignment cannot be written. A move is not completed
+	// until the topic's znode changes or there is a new request.
+	pinned bool
 	// awaits is what the operator was last told that an election is waiting for.
 	awaits string
 	// listed is the partition's target in /admin/reassign_partitions, if it has one.
@@ -56,8 +64,6 @@ type work struct {
 	requested *zkclient.Assignment
 	// written says that the state has been written with the next assignment in view.
 	written bool
-	// pinned says that the assignment cannot be written.
-	pinned bool
 	// unclean says that the write in flight elects a leader that may lack committed records.
 	unclean bool
 }
@@ -70,6 +76,8 @@ type replica struct {
 	failed, probed bool
 	// report is of this life of the broker, since the partition lost its leader.
 	report *protocol.LogReport
+	// silence counts the ticks for which that report has been awaited.
+	silence int
 }
 
 // neverLed is the stored state of a partition that has no state znode yet.
@@ -77,6 +85,14 @@ var neverLed = zkclient.PartitionState{Leader: zkclient.NoLeader, LeaderEpoch: -
 
 func compareNames(a, b zkclient.TopicPartition) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+// isISRKnown is false once a state has been lost. Kafka, too, may leave an ISR empty.
+func (p *partition) isISRKnown() bool { return len(p.stored.ISR)+len(p.stored.Eligible) > 0 }
+
+// isCandidate reports whether a replica may have committed records that no other has.
+func (p *partition) isCandidate(id int32) bool {
+	return slices.Contains(p.stored.ISR, id) || slices.Contains(p.stored.Eligible, id) || !p.isISRKnown() && p.state != newPartition
 }
 
 // isUp reports whether a broker is live and has a replica that has not failed.

@@ -65,6 +65,7 @@ func (m *machine) reassign(name zkclient.TopicPartition, target []int32) error {
 		}
 	}
 	m.touch(p)
+	p.pinned = false
 	if next := p.Toward(target); !next.Equal(p.Assignment) {
 		p.requested = &next
 	}
@@ -110,7 +111,7 @@ func (m *machine) nextAssignment(p *partition) zkclient.Assignment {
 // wouldStrand reports whether the next assignment may drop the only copy of committed records.
 func (m *machine) wouldStrand(p *partition, next zkclient.Assignment) bool {
 	dropped := filter(p.Replicas, notIn(next.Replicas))
-	return slices.ContainsFunc(dropped, in(slices.Concat(p.stored.ISR, p.stored.Eligible))) &&
+	return slices.ContainsFunc(dropped, p.isCandidate) &&
 		!slices.ContainsFunc(next.Replicas, func(id int32) bool { return m.canSucceed(p, id) })
 }
 
@@ -126,13 +127,24 @@ func (e assignmentsWritten) applyTo(m *machine) {
 		assignments := e.asked[name].Partitions
 		for _, index := range slices.Sorted(maps.Keys(assignments)) {
 			if p, err := m.topics[name].partitions[index], e.refused[name]; err != nil {
-				p.pinned = true
-				m.turnDown(p, err)
+				m.pin(p, err)
 			} else {
 				m.assign(p, assignments[index])
 			}
 		}
 	}
+}
+
+// pin gives up on writing an assignment. Each try costs a leader epoch, and the
+// replicas that it drops from the ISR would bring on the next by rejoining.
+func (m *machine) pin(p *partition, err error) {
+	p.pinned = true
+	if p.requested != nil {
+		m.turnDown(p, err)
+		return
+	}
+	m.round.outcomes[p.TopicPartition] = err
+	m.emit(warn{p.TopicPartition, "Cannot complete a reassignment; repair the topic's znode, or its ACL and then ask again", err})
 }
 
 // assign takes on an assignment that was written. A removed replica on a dead

@@ -9,6 +9,10 @@ import (
 	"gregor/zkclient"
 )
 
+// reportPatience is the number of ticks after which a live replica that has not
+// reported counts for no more than a dead one.
+const reportPatience = 5
+
 // ballot holds the replicas of a partition that has no leader and no steady member.
 // Its candidates had every committed record when they were last heard of, and their
 // reports say whether they still have.
@@ -20,11 +24,11 @@ type ballot struct {
 
 // electByLogs finds a leader from the replicas' reports, or leaves the partition waiting.
 func (m *machine) electByLogs(p *partition, replicas []int32) verdict {
-	b := ballot{partition: p, voters: replicas, candidates: filter(replicas, in(slices.Concat(p.stored.ISR, p.stored.Eligible)))}
+	b := ballot{partition: p, voters: replicas, candidates: filter(replicas, p.isCandidate)}
 	winner, v := b.intactWinner(), p.leaderless()
 	if winner == zkclient.NoLeader {
-		if slices.ContainsFunc(b.silent(replicas), func(id int32) bool { return m.canServe(p, id) }) {
-			return v // a report is on its way
+		if m.expectsReports(p) {
+			return v
 		}
 		winner, v.awaits = b.longestWinner()
 	}
@@ -47,12 +51,33 @@ func (m *machine) electByLogs(p *partition, replicas []int32) verdict {
 	return verdict{leader: winner, isr: b.equalsOf(winner), unclean: true}
 }
 
-// intactWinner returns a candidate that has lost nothing, or NoLeader.
+// expectsReport reports whether a replica's report is likely to be on its way.
+func (m *machine) expectsReport(p *partition, id int32) bool {
+	r := p.replicas[id]
+	return p.state == offlinePartition && !p.stuck && m.canServe(p, id) && r.report == nil && r.silence < reportPatience
+}
+
+func (m *machine) expectsReports(p *partition) bool {
+	return slices.ContainsFunc(p.Replicas, func(id int32) bool { return m.expectsReport(p, id) })
+}
+
+func (ticked) applyTo(m *machine) {
+	for p := range m.partitions {
+		for id, r := range p.replicas {
+			if m.expectsReport(p, id) {
+				r.silence++
+				m.touch(p)
+			}
+		}
+	}
+}
+
+// intactWinner returns a replica that is known to have had every committed record and has lost nothing, or NoLeader.
 func (b ballot) intactWinner() int32 {
 	if winner := b.best(filter(b.candidates, in(b.stored.ISR)), b.is(protocol.LogIntact)); winner != zkclient.NoLeader {
 		return winner
 	}
-	return b.best(b.candidates, b.is(protocol.LogIntact))
+	return b.best(filter(b.candidates, in(b.stored.Eligible)), b.is(protocol.LogIntact))
 }
 
 // longestWinner returns the replica that has every committed record that is left, or else what is
@@ -60,6 +85,9 @@ func (b ballot) intactWinner() int32 {
 func (b ballot) longestWinner() (winner int32, awaits string) {
 	if silent := b.silent(b.candidates); len(silent) > 0 {
 		return zkclient.NoLeader, fmt.Sprintf("waiting for brokers %v, which may have committed records that no other has", silent)
+	}
+	if lost := filter(b.candidates, b.is(protocol.LogLost)); len(lost) > 0 && !b.isISRKnown() {
+		return zkclient.NoLeader, fmt.Sprintf("brokers %v have lost records, and may have been the only ones in sync", lost)
 	}
 	if winner = b.best(b.candidates, b.isNotLost); winner == zkclient.NoLeader {
 		return winner, fmt.Sprintf("brokers %v were in sync, but have lost records", b.candidates)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -27,8 +28,39 @@ func (c *Controller) ShutDown(ctx context.Context, brokerID int32, brokerEpoch i
 }
 
 // ElectLeaders holds elections for the partitions, or with nil for all that need one.
+// An unclean one waits for the reports of live replicas, until they are overdue.
 func (c *Controller) ElectLeaders(ctx context.Context, kind Election, partitions []zkclient.TopicPartition) (Outcomes, error) {
-	return c.ask(ctx, electionRequested{kind, partitions})
+	outcomes, err := c.ask(ctx, electionRequested{kind, partitions})
+	if err != nil {
+		return nil, err
+	}
+	for range reportPatience + 1 {
+		var waiting []zkclient.TopicPartition
+		for name, outcome := range outcomes {
+			if errors.Is(outcome, errReportsExpected) {
+				waiting = append(waiting, name)
+			}
+		}
+		if len(waiting) == 0 {
+			break
+		}
+		select {
+		case <-time.After(tickInterval):
+		case <-ctx.Done():
+			return outcomes, nil
+		}
+		again, err := c.ask(ctx, electionRequested{kind, waiting})
+		if err != nil {
+			return nil, err
+		}
+		for name, outcome := range again {
+			if protocol.CodeOf(outcome) == protocol.ElectionNotNeeded {
+				outcome = nil // an ordinary election has come first
+			}
+			outcomes[name] = outcome
+		}
+	}
+	return outcomes, nil
 }
 
 // Reassign starts to move partitions to their targets. A nil target cancels a move.

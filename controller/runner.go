@@ -2,7 +2,9 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -30,6 +32,7 @@ type runner struct {
 	watcher   *zkclient.Watcher
 	outboxes  map[int32]*outbox
 	rebalance <-chan time.Time // nil unless one is scheduled
+	tick      <-chan time.Time // likewise
 
 	topicNames   []string // as last listed, sorted
 	agingNotices []string // as listed at the last purge
@@ -71,6 +74,11 @@ func (r *runner) serve(ctx context.Context) error {
 			replies, handled := r.inbox.take()
 			err = r.handle(ctx, brokersReplied{replies})
 			close(handled)
+		case <-r.inbox.outranked:
+			err = r.catchUpWithBrokers(ctx)
+		case <-r.tick:
+			r.tick = nil
+			err = r.handle(ctx, ticked{})
 		case task := <-r.tasks:
 			// Whoever asks may have just changed ZooKeeper.
 			if err = r.follow(ctx, r.watcher.Take()); err == nil {
@@ -90,6 +98,15 @@ func (r *runner) serve(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// catchUpWithBrokers ends a term that a broker takes for an old one. Unless there has
+// been an election since, ZooKeeper has lost count, and the next would be refused too.
+func (r *runner) catchUpWithBrokers(ctx context.Context) error {
+	if err := r.term.SkipEpochs(ctx, epochLeap); err != nil {
+		return err
+	}
+	return errors.New("a broker knows a later controller epoch, so /controller_epoch was deleted or set back; it has been raised")
 }
 
 // handle runs the round of work that an event starts.
@@ -120,8 +137,7 @@ func (r *runner) perform(ctx context.Context, a action) (event, error) {
 	case adoptTopics:
 		return r.adopt(ctx, a.topics)
 	case readStates:
-		states, err := r.session.PartitionStates(ctx, a.partitions)
-		return statesRead{asked: a.partitions, states: states}, err
+		return r.readStates(ctx, a.partitions)
 	case readPolicies:
 		return r.readPolicies(ctx, a.topics)
 	case writeStates:
@@ -135,6 +151,10 @@ func (r *runner) perform(ctx context.Context, a action) (event, error) {
 	case scheduleRebalance:
 		if r.cfg.Settings.AutoLeaderRebalance && r.rebalance == nil {
 			r.rebalance = time.After(r.rebalanceDelay)
+		}
+	case scheduleTick:
+		if r.tick == nil {
+			r.tick = time.After(tickInterval)
 		}
 	case respond:
 		r.response = a
@@ -167,6 +187,18 @@ func (r *runner) adopt(ctx context.Context, topics []zkclient.Topic) (event, err
 		}
 	}
 	return r.readTopics(ctx, names)
+}
+
+func (r *runner) readStates(ctx context.Context, partitions []zkclient.TopicPartition) (event, error) {
+	states, err := r.session.PartitionStates(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	begun, err := r.session.Begun(ctx, slices.DeleteFunc(slices.Clone(partitions), func(p zkclient.TopicPartition) bool {
+		_, found := states.Found[p]
+		return found
+	}))
+	return statesRead{asked: partitions, states: states, begun: begun}, err
 }
 
 // readPolicies allows no unclean election to a topic whose config is unreadable.

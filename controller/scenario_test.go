@@ -31,6 +31,7 @@ var rewrite = flag.Bool("rewrite", false, "regenerate the output in testdata/*.t
 //	state NAME-0 LEADER EPOCH 1,2      write a state, as Kafka does
 //	isr NAME-0 EPOCH 1,2               write an ISR as the leader of that epoch does, if it still can
 //	remove-state NAME-0                delete a state
+//	remove-partition NAME-0            delete a state and its parent
 //	unreadable NAME-0, unwritable NAME-0, repair NAME-0   with -1 for the topic's own znode
 //	allow-unclean NAME, min-isr NAME N
 //	log NAME-0 ID CONDITION EPOCH END  set a log: intact, unclean or lost; it starts intact and empty
@@ -44,11 +45,13 @@ var rewrite = flag.Bool("rewrite", false, "regenerate the output in testdata/*.t
 //	elect                              start a new one
 //	notice brokers, notice configs, notice topics NAME..., notice isr NAME-0, notice disks ID
 //	prompt ID                          let a slow broker's replies through
+//	wait TICKS
 //	shut-down ID [EPOCH]
 //	preferred [NAME-0...], unclean [NAME-0...], rebalance
 //	reassign NAME-0 1,2, cancel NAME-0
 //	list NAME-0 1,2                    add to /admin/reassign_partitions
 //	delete NAME
+//	hide-topic NAME                    take a topic's znode away until the next notice of it
 //
 // A leading "quietly" leaves out the output, and "briefly" the requests to brokers.
 func TestScenarios(t *testing.T) {
@@ -128,6 +131,9 @@ func (w *world) command(t *testing.T, verb string, words []string) error {
 	if verb == "elect" {
 		return w.elect()
 	}
+	if verb == "wait" {
+		return w.wait(args.numbers(0)[0])
+	}
 	if e := w.event(verb, args); e != nil {
 		return w.tell(e)
 	}
@@ -162,6 +168,8 @@ func (w *world) event(verb string, args arguments) event {
 		return electionRequested{PreferredElection, args.partitions(0)}
 	case "unclean":
 		return electionRequested{UncleanElection, args.partitions(0)}
+	case "hide-topic":
+		return topicsChanged{gone: args.words}
 	case "rebalance":
 		return rebalanceDue{}
 	case "reassign":
@@ -208,7 +216,8 @@ func (w *world) change(verb string, args arguments) error {
 		if !w.land(w.propose(args.partition(0), n[0], n[1:])) {
 			w.note("superseded")
 		}
-	case "remove-state":
+	case "remove-state", "remove-partition":
+		w.begun[args.partition(0)] = verb == "remove-state"
 		delete(w.states, args.partition(0))
 	case "unreadable", "unwritable", "repair":
 		w.unreadable[args.partition(0)], w.unwritable[args.partition(0)] = verb == "unreadable", verb == "unwritable"

@@ -20,19 +20,44 @@ func (e statesRead) applyTo(m *machine) {
 		state, found := e.states.Found[name]
 		switch err := e.states.Unreadable[name]; {
 		case err != nil:
+			p.begun = true
 			p.stuck, p.needsEpoch = true, true // a leader that cannot read it stands down
 			m.emit(warn{name, "Cannot read a partition's state, so it gets no new leader; repair the znode", err})
-		case found:
+		case found && state.LeaderEpoch >= p.instructed.LeaderEpoch:
 			m.inherit(p, state)
+		case found:
+			m.replaceState(p, state.Version)
+		case p.begun || e.begun[name]:
+			m.replaceState(p, zkclient.NoVersion)
 		case p.state == nonExistentPartition:
 			m.movePartition(p, newPartition)
 			for _, id := range p.Replicas {
 				m.moveReplica(p, id, newReplica)
 			}
-		default:
-			p.stored.Version = zkclient.NoVersion
 		}
 	}
+}
+
+// replaceState stands in for a znode that is gone, or has been set back. The ISR
+// may have shrunk since it was last seen, so only a steady leader is beyond doubt.
+func (m *machine) replaceState(p *partition, version int32) {
+	state := zkclient.PartitionState{Leader: zkclient.NoLeader, LeaderEpoch: p.stored.LeaderEpoch, Version: version}
+	if leader := p.stored.Leader; m.isSteady(p, leader) {
+		state.Leader, state.ISR, state.BrokerEpochs = leader, []int32{leader}, p.stored.BrokerEpochs
+		p.needsEpoch = true
+	} else {
+		m.distrust(p)
+	}
+	m.inherit(p, state)
+}
+
+// distrust has a partition start over from its replicas' logs.
+func (m *machine) distrust(p *partition) {
+	if !p.setBack {
+		m.emit(warn{partition: p.TopicPartition, message: "A partition's state was deleted or set back; the best log will lead once every replica has reported"})
+	}
+	p.setBack = true
+	m.touch(p)
 }
 
 // inherit takes on a state that was read. Of the replicas that a new controller
@@ -68,7 +93,7 @@ func (m *machine) commit(p *partition, state zkclient.PartitionState) {
 		m.emit(warn{partition: p.TopicPartition, message: "Held an unclean election; committed records may be lost"})
 	}
 	m.store(p, state)
-	p.needsEpoch, p.written = false, true
+	p.needsEpoch, p.setBack, p.written = false, false, true
 	for id, r := range p.replicas {
 		if r.state == offlineReplica && m.isReachable(p, id) {
 			m.moveReplica(p, id, onlineReplica)
@@ -81,9 +106,9 @@ func (m *machine) store(p *partition, state zkclient.PartitionState) {
 	if state.LeaderEpoch != p.stored.LeaderEpoch {
 		p.awaits = ""
 		for _, r := range p.replicas {
-			r.report = nil
+			r.report, r.silence = nil, 0
 		}
 	}
-	p.stored = state
+	p.stored, p.begun = state, true
 	m.followLeader(p)
 }

@@ -53,6 +53,9 @@ func (m *machine) forget(name string, deleteLogs bool) {
 	delete(m.topics, name)
 	for _, p := range t.partitions {
 		delete(m.round.touched, p.TopicPartition)
+		if !deleteLogs && p.begun {
+			m.suspended[p.partitionID] = p.instructed.LeaderEpoch
+		}
 		for _, id := range p.Replicas {
 			m.round.stops[id] = append(m.round.stops[id], stop{p.partitionID, protocol.Deleted, deleteLogs})
 		}
@@ -67,7 +70,8 @@ func (m *machine) forget(name string, deleteLogs bool) {
 // not move the partitions that it already has.
 func (m *machine) grow(t *topic, stored zkclient.Topic) {
 	for _, p := range t.partitions {
-		if p.stuck {
+		if p.stuck || p.pinned {
+			p.pinned = false
 			m.touch(p)
 		}
 	}
@@ -84,6 +88,10 @@ func (m *machine) grow(t *topic, stored zkclient.Topic) {
 		}
 		for _, id := range p.Replicas {
 			p.replicas[id] = &replica{state: nonExistentReplica}
+		}
+		if epoch, found := m.suspended[p.partitionID]; found {
+			p.begun, p.instructed.LeaderEpoch = true, epoch // its replicas were stopped in that epoch
+			delete(m.suspended, p.partitionID)
 		}
 		t.partitions = append(t.partitions, p)
 		m.touch(p)

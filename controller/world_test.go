@@ -22,7 +22,10 @@ type world struct {
 	listed   zkclient.Targets // in /admin/reassign_partitions
 
 	unreadable, unwritable map[zkclient.TopicPartition]bool
-	loseNextReply          bool
+	// begun holds the partitions whose znodes have outlasted their states.
+	begun         map[zkclient.TopicPartition]bool
+	loseNextReply bool
+	tickScheduled bool
 
 	machine         *machine
 	controllerEpoch int32
@@ -41,6 +44,7 @@ func newWorld() *world {
 		listed: zkclient.Targets{}, hosts: map[int32]*host{}, onDelete: func(int32, partitionID) {},
 		states:     map[zkclient.TopicPartition]zkclient.PartitionState{},
 		unreadable: map[zkclient.TopicPartition]bool{}, unwritable: map[zkclient.TopicPartition]bool{},
+		begun:   map[zkclient.TopicPartition]bool{},
 		onWrite: func(zkclient.TopicPartition, zkclient.PartitionState, zkclient.PartitionState) {},
 	}
 }
@@ -132,6 +136,15 @@ func (w *world) tell(e event) error {
 	return nil
 }
 
+// wait lets so many ticks' time pass.
+func (w *world) wait(ticks int32) (err error) {
+	for ; ticks > 0 && w.tickScheduled && err == nil; ticks-- {
+		w.tickScheduled = false
+		err = w.tell(ticked{})
+	}
+	return err
+}
+
 func (w *world) runRound(e event) error {
 	for steps := 0; e != nil; steps++ {
 		actions, err := w.machine.step(e)
@@ -191,6 +204,8 @@ func (w *world) perform(a action) event {
 		maps.DeleteFunc(w.listed, func(p zkclient.TopicPartition, target []int32) bool { return slices.Equal(a.done[p], target) })
 	case scheduleRebalance:
 		w.note("schedule a rebalance")
+	case scheduleTick:
+		w.tickScheduled = true
 	case respond:
 		w.response = a
 		w.note("respond %v", protocol.CodeOf(a.err))
@@ -210,7 +225,7 @@ func (w *world) perform(a action) event {
 }
 
 func (w *world) read(partitions []zkclient.TopicPartition) statesRead {
-	read := statesRead{asked: partitions}
+	read := statesRead{asked: partitions, begun: w.begun}
 	read.states.Found, read.states.Unreadable = map[zkclient.TopicPartition]zkclient.PartitionState{}, map[zkclient.TopicPartition]error{}
 	for _, p := range partitions {
 		if state, found := w.states[p]; w.unreadable[p] {

@@ -127,6 +127,16 @@ func (w *Watcher) CheckTerm(ctx context.Context, term *Term) error {
 	return err
 }
 
+// SkipEpochs ends the term, and has the next election leave out so many epochs.
+// It fails with ErrFenced if there has been an election already.
+func (t *Term) SkipEpochs(ctx context.Context, count int32) error {
+	if t.Epoch >= math.MaxInt32-count-1 {
+		return errors.New("the controller epoch can go no higher")
+	}
+	_, err := t.commit(ctx, []op{setOp(controllerEpochPath, []byte(decimal(t.Epoch+count)), t.epochVersion)})
+	return err
+}
+
 // commit is Session.commit behind the fence. Results and refusals are numbered
 // as ops are.
 func (t *Term) commit(ctx context.Context, ops []op) ([]zk.MultiResponse, error) {

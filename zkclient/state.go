@@ -80,6 +80,19 @@ func (s *Session) PartitionStates(ctx context.Context, partitions []TopicPartiti
 	})
 }
 
+// Begun returns those of the partitions that have a znode of their own. It is
+// created with the first state or, by Kafka, just before.
+func (s *Session) Begun(ctx context.Context, partitions []TopicPartition) (map[TopicPartition]bool, error) {
+	begun, err := readEach(ctx, partitions, func(ctx context.Context, p TopicPartition) (bool, error) {
+		version, err := s.version(ctx, partitionPath(p))
+		return version != NoVersion, err
+	})
+	for p := range begun.Unreadable {
+		begun.Found[p] = true
+	}
+	return begun.Found, err
+}
+
 // StateWrite replaces version State.Version of a partition's state, or with
 // NoVersion creates it.
 type StateWrite struct {
