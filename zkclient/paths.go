@@ -36,7 +36,7 @@ var basePaths = []string{
 	"/brokers", brokerIDsPath, brokerSequencePath, topicsPath,
 	"/cluster",
 	"/config", configChangesPath, topicConfigsPath, brokerConfigsPath, "/config/clients", "/config/users",
-	"/consumers",
+	consumersPath,
 	isrNoticesPath, logDirNoticesPath,
 	"/gregor", knownBrokersPath, deletedTopicsPath,
 }

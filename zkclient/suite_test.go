@@ -86,6 +86,9 @@ func TestOnEachServer(t *testing.T) {
 		deletionSurvivesALostReply,
 		disabledDeletionOnlyFinishesWhatHasBegun,
 		recordOfDeletionsIsBounded,
+
+		consumerOffsetsHaveKafkasShape,
+		groupNameCannotLeaveItsPlace,
 	}
 	zktest.Each(t, func(t *testing.T, addr string) {
 		for _, test := range tests {
