@@ -37,8 +37,11 @@ func AwaitOutputClosed(ctx context.Context, cmd *cobra.Command) bool {
 }
 
 // Interactive reports whether a person is typing the command's input.
-func Interactive(cmd *cobra.Command) bool {
-	file, ok := cmd.InOrStdin().(*os.File)
+func Interactive(cmd *cobra.Command) bool { return isTerminal(cmd.InOrStdin()) }
+
+// isTerminal takes a reader or a writer.
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	if !ok {
 		return false
 	}
