@@ -81,7 +81,8 @@ type Broker struct {
 	member    *membership
 	abandoned chan struct{}
 
-	controller *controller.Controller
+	controller   *controller.Controller
+	coordinators coordinators
 
 	// life ends with errClosed, or with the fault that stops the broker.
 	life    context.Context
@@ -145,6 +146,7 @@ func (b *Broker) start(fsys vfs.FS) error {
 	b.controller = b.newController()
 	b.metadata = metadata.NewCache()
 	b.replicas = b.newReplicas()
+	b.startCoordinators()
 	if b.member, err = b.join(ctx); err != nil {
 		return err
 	}
@@ -214,6 +216,9 @@ func (b *Broker) stop() error {
 	}
 	for _, l := range b.listeners {
 		_ = l.Close() // the network server has, if it got to serve them
+	}
+	for _, c := range b.coordinators {
+		c.Close()
 	}
 	if b.replicas != nil {
 		b.replicas.Close()

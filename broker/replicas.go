@@ -18,6 +18,7 @@ func (b *Broker) newReplicas() *replica.Manager {
 	return replica.NewManager(replica.Options{
 		BrokerID: b.settings.ID, BrokerEpoch: func() int64 { return b.member.epoch.Load() }, Replication: b.settings.Replication,
 		Logs: b.logs, DirFailed: b.dirFailed, TopicConfigs: b.topicConfigs, ZooKeeper: b.sessions.await, Logger: b.logger,
+		TenureChanged: b.tenureChanged,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return b.options.Dial(ctx, "tcp", address)
 		},

@@ -50,6 +50,10 @@ type Broker struct {
 	TransactionTopic  InternalTopic
 	TransactionMinISR int // 0 when unset
 
+	Groups       Groups
+	Transactions Transactions
+	Cleaner      Cleaner
+
 	Replication                  Replication
 	ControlledShutdown           bool
 	AutoLeaderRebalance          bool
@@ -130,6 +134,8 @@ func (r *reader) broker(home string) (*Broker, error) {
 		OffsetsTopic:      r.internalTopic("offsets.topic"),
 		TransactionTopic:  r.internalTopic("transaction.state.log"),
 		TransactionMinISR: r.intOrZero("transaction.state.log.min.isr"),
+
+		Groups: r.groups(), Transactions: r.transactions(), Cleaner: r.cleaner(),
 
 		Replication:                  r.replication(),
 		ControlledShutdown:           r.bool("controlled.shutdown.enable"),

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -92,7 +93,9 @@ func TestDefaults(t *testing.T) {
 		RetentionCheckInterval: 5 * time.Minute, CheckpointInterval: 5 * time.Second, ProducerIDExpiration: 24 * time.Hour,
 		ConnectionsMaxIdle: 10 * time.Minute, MaxRequestBytes: 100 << 20, QueuedMaxRequestBytes: 256 << 20, FetchMaxBytes: 55 << 20,
 		SocketSendBufferBytes: -1, SocketReceiveBufferBytes: -1,
-		Replication:        Replication{10 * time.Second, 1, 500 * time.Millisecond, 1 << 20, 10 << 20, time.Second, 30 * time.Second},
+		Replication:  Replication{10 * time.Second, 1, 500 * time.Millisecond, 1 << 20, 10 << 20, time.Second, 30 * time.Second},
+		Groups:       Groups{6 * time.Second, 30 * time.Minute, 3 * time.Second, math.MaxInt32, 4096, 5 * time.Second, 168 * time.Hour, 10 * time.Minute},
+		Transactions: Transactions{15 * time.Minute, 168 * time.Hour, time.Hour}, Cleaner: Cleaner{1, 15 * time.Second, 128 << 20, math.MaxFloat64},
 		ControlledShutdown: true, AutoLeaderRebalance: true, LeaderImbalanceCheckInterval: 5 * time.Minute,
 	})
 }
@@ -142,11 +145,28 @@ func TestEveryFieldFollowsItsKey(t *testing.T) {
 		replica.socket.timeout.ms=30
 		controlled.shutdown.enable=false
 		auto.leader.rebalance.enable=false
-		leader.imbalance.check.interval.seconds=31`)
+		leader.imbalance.check.interval.seconds=31
+		group.min.session.timeout.ms=32
+		group.max.session.timeout.ms=33
+		group.initial.rebalance.delay.ms=34
+		group.max.size=35
+		offset.metadata.max.bytes=36
+		offsets.commit.timeout.ms=37
+		offsets.retention.minutes=38
+		offsets.retention.check.interval.ms=39
+		transaction.max.timeout.ms=40
+		transactional.id.expiration.ms=41
+		transaction.remove.expired.transaction.cleanup.interval.ms=42
+		log.cleaner.threads=43
+		log.cleaner.backoff.ms=44
+		log.cleaner.dedupe.buffer.size=45
+		log.cleaner.io.max.bytes.per.second=4.6e1`)
 	b.given = nil
 	const ms = time.Millisecond
 	wantEqual(t, *b, Broker{
 		Replication: Replication{24 * ms, 25, 26 * ms, 27, 28, 29 * ms, 30 * ms}, LeaderImbalanceCheckInterval: 31 * time.Second,
+		Groups:       Groups{32 * ms, 33 * ms, 34 * ms, 35, 36, 37 * ms, 38 * time.Minute, 39 * ms},
+		Transactions: Transactions{40 * ms, 41 * ms, 42 * ms}, Cleaner: Cleaner{43, 44 * ms, 45, 46},
 		ID: 2001, ReservedMaxID: 2, Rack: "r1", LogDirs: []string{"/a", home + "/b", "/d"},
 		Listeners:           []Listener{{"IN", "PLAINTEXT", "10.0.0.1", 1}},
 		AdvertisedListeners: []Listener{{"IN", "PLAINTEXT", "kafka", 2}}, InterBrokerListener: "IN",
@@ -181,7 +201,7 @@ func TestKafkasStockSettingsLoad(t *testing.T) {
 		transaction.state.log.replication.factor=1 transaction.state.log.min.isr=1 log.retention.hours=168
 		log.segment.bytes=1073741824 log.retention.check.interval.ms=300000 zookeeper.connect=localhost:2181
 		zookeeper.connection.timeout.ms=18000 group.initial.rebalance.delay.ms=0`), "\n"))
-	wantNotices(t, b.Notices, Notice{false, "num.network.threads, num.io.threads"}, Notice{false, "group.initial.rebalance.delay.ms"})
+	wantNotices(t, b.Notices, Notice{false, "num.network.threads, num.io.threads"})
 }
 
 func TestBadSettingsStopTheStart(t *testing.T) {

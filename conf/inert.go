@@ -12,9 +12,7 @@ const (
 	selfTuned       = "Gregor decides this itself"
 	fixedFormats    = "Gregor's protocol and record format are fixed"
 	leaderReadsOnly = "consumers read from leaders only"
-	noGroups        = "no consumer groups yet"
-	noCleaner       = "no compaction yet"
-	noTransactions  = "no transactions yet"
+	classicGroups   = "Gregor has only the classic group protocol"
 	noQuotas        = "no quotas yet"
 	noMetrics       = "no metrics yet"
 	noSecurity      = "no TLS, SASL or ACLs yet"
@@ -80,43 +78,31 @@ var inertBrokerSettings = slices.Concat(
 			replica.fetch.min.bytes=1 replica.socket.receive.buffer.bytes=65536`},
 		keys{anyLong, `controlled.shutdown.retry.backoff.ms=5000`},
 		keys{longFrom(1), `unclean.leader.election.interval.ms=300000`},
+		keys{anyInt, `offsets.topic.compression.codec=0`},
+		keys{anyShort, `offsets.commit.required.acks=-1`},
+		keys{anyDouble, `log.cleaner.io.buffer.load.factor=0.9`},
+		keys{boolean, `transaction.partition.verification.enable=true`},
+		keys{intFrom(0), `log.cleaner.io.buffer.size=524288`},
+		keys{intFrom(1), `offsets.load.buffer.size=5242880 transaction.state.log.load.buffer.size=5242880
+			transaction.abort.timed.out.transaction.cleanup.interval.ms=60000`},
 	),
 	inert(fixedFormats,
 		keys{kafkaVersion, `inter.broker.protocol.version=0.11.0-IV2 log.message.format.version=0.11.0-IV2`},
 	),
 	inert(leaderReadsOnly, keys{word, `replica.selector.class`}),
-	inert(noGroups,
-		keys{anyInt, `group.initial.rebalance.delay.ms=3000 group.max.session.timeout.ms=300000 group.min.session.timeout.ms=6000
-			group.share.delivery.count.limit group.share.max.record.lock.duration.ms group.share.min.record.lock.duration.ms
-			group.share.partition.max.record.locks group.share.record.lock.duration.ms offset.metadata.max.bytes=4096
-			offsets.topic.compression.codec=0`},
-		keys{anyShort, `group.share.max.groups group.share.max.size offsets.commit.required.acks=-1`},
+	inert(classicGroups,
+		keys{anyInt, `group.share.delivery.count.limit group.share.max.record.lock.duration.ms group.share.min.record.lock.duration.ms
+			group.share.partition.max.record.locks group.share.record.lock.duration.ms`},
+		keys{anyShort, `group.share.max.groups group.share.max.size`},
 		keys{boolean, `group.coordinator.new.enable group.share.enable`},
 		keys{intFrom(0), `group.coordinator.append.linger.ms`},
 		keys{intFrom(1), `group.consumer.heartbeat.interval.ms group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms
 			group.consumer.max.size group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
-			group.consumer.session.timeout.ms group.coordinator.threads group.max.size=2147483647 group.share.heartbeat.interval.ms
+			group.consumer.session.timeout.ms group.coordinator.threads group.share.heartbeat.interval.ms
 			group.share.max.heartbeat.interval.ms group.share.max.session.timeout.ms group.share.min.heartbeat.interval.ms
-			group.share.min.session.timeout.ms group.share.session.timeout.ms offsets.commit.timeout.ms=5000
-			offsets.load.buffer.size=5242880 offsets.retention.minutes=10080`},
+			group.share.min.session.timeout.ms group.share.session.timeout.ms`},
 		keys{list, `group.consumer.assignors group.coordinator.rebalance.protocols`},
-		keys{longFrom(1), `offsets.retention.check.interval.ms=600000`},
 		keys{word, `group.consumer.migration.policy`},
-	),
-	inert(noCleaner,
-		keys{anyDouble, `log.cleaner.io.buffer.load.factor=0.9 log.cleaner.io.max.bytes.per.second=1.7976931348623157E308`},
-		keys{anyLong, `log.cleaner.dedupe.buffer.size=134217728`},
-		keys{boolean, `log.cleaner.enable=true`},
-		keys{double(0, 1), `log.cleaner.min.cleanable.ratio=0.5`},
-		keys{intFrom(0), `log.cleaner.io.buffer.size=524288 log.cleaner.threads=1`},
-		keys{longFrom(0), `log.cleaner.backoff.ms=15000 log.cleaner.delete.retention.ms=86400000 log.cleaner.min.compaction.lag.ms=0`},
-		keys{longFrom(1), `log.cleaner.max.compaction.lag.ms=9223372036854775807`},
-	),
-	inert(noTransactions,
-		keys{boolean, `transaction.partition.verification.enable=true`},
-		keys{intFrom(1), `transaction.abort.timed.out.transaction.cleanup.interval.ms=60000 transaction.max.timeout.ms=900000
-			transaction.remove.expired.transaction.cleanup.interval.ms=3600000 transaction.state.log.load.buffer.size=5242880
-			transactional.id.expiration.ms=604800000`},
 	),
 	inert(noQuotas,
 		keys{className, `client.quota.callback.class`},
@@ -208,10 +194,6 @@ var inertTopicSettings = slices.Concat(
 		inheriting("compression.zstd.level", "compression.zstd.level").of(integer(TypeInt, -131072, 22)),
 		inheriting("preallocate", "log.preallocate"),
 		inheriting("message.format.version", "log.message.format.version"),
-		inheriting("delete.retention.ms", "log.cleaner.delete.retention.ms"),
-		inheriting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
-		inheriting("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"),
-		inheriting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio"),
 		inheriting("local.retention.bytes", "log.local.retention.bytes").of(longFrom(-2)),
 		inheriting("local.retention.ms", "log.local.retention.ms").of(longFrom(-2)),
 	},

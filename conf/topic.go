@@ -30,6 +30,11 @@ type Topic struct {
 	FlushMs           int64
 	FileDeleteDelayMs int64
 
+	MinCleanableRatio  float64
+	MinCompactionLagMs int64
+	MaxCompactionLagMs int64
+	DeleteRetentionMs  int64
+
 	FlushOnAck            bool
 	MinInsyncReplicas     int32
 	UncleanLeaderElection bool
@@ -95,6 +100,11 @@ func (b *Broker) Topic(overrides map[string]string) (Topic, error) {
 		FlushMessages:     number("flush.messages"),
 		FlushMs:           number("flush.ms"),
 		FileDeleteDelayMs: number("file.delete.delay.ms"),
+
+		MinCleanableRatio:  checkedFloat(text("min.cleanable.dirty.ratio")),
+		MinCompactionLagMs: number("min.compaction.lag.ms"),
+		MaxCompactionLagMs: number("max.compaction.lag.ms"),
+		DeleteRetentionMs:  number("delete.retention.ms"),
 
 		FlushOnAck:            text("flush.on.ack") == "true",
 		MinInsyncReplicas:     int32(number("min.insync.replicas")),

@@ -32,7 +32,7 @@ func TestTopicDefaults(t *testing.T) {
 		Delete: true, Compression: "producer",
 		SegmentBytes: 1 << 30, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096, MaxMessageBytes: 1048588,
 		SegmentMs: week, RetentionMs: week, RetentionBytes: -1, FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64, FileDeleteDelayMs: 60000,
-		FlushOnAck: true, MinInsyncReplicas: 1,
+		FlushOnAck: true, MinInsyncReplicas: 1, MinCleanableRatio: 0.5, MaxCompactionLagMs: math.MaxInt64, DeleteRetentionMs: 24 * hourMs,
 		TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: math.MaxInt64, DownConversion: true,
 	})
 }
@@ -42,17 +42,20 @@ func TestTopicFollowsBrokerAndOverrides(t *testing.T) {
 		Compact: true, Compression: "zstd", SegmentBytes: 21, SegmentIndexBytes: 22, IndexIntervalBytes: 23, MaxMessageBytes: 24,
 		SegmentMs: 25, SegmentJitterMs: 26, RetentionMs: 27, RetentionBytes: 28, FlushMessages: 29, FlushMs: 30, FileDeleteDelayMs: 31,
 		MinInsyncReplicas: 32, UncleanLeaderElection: true, LogAppendTime: true, TimestampBeforeMaxMs: 33, TimestampAfterMaxMs: 34,
+		MinCleanableRatio: 0.35, MinCompactionLagMs: 36, MaxCompactionLagMs: 37, DeleteRetentionMs: 38,
 	}
 	wantEqual(t, mustTopic(t, `log.cleanup.policy=Compact compression.type=ZSTD log.segment.bytes=21 log.index.size.max.bytes=22
 		log.index.interval.bytes=23 message.max.bytes=24 log.roll.ms=25 log.roll.jitter.ms=26 log.retention.ms=27 log.retention.bytes=28
 		log.flush.interval.messages=29 log.flush.interval.ms=30 log.segment.delete.delay.ms=31 min.insync.replicas=32 log.flush.on.ack=false
 		unclean.leader.election.enable=true log.message.timestamp.type=logappendtime log.message.timestamp.before.max.ms=33
-		log.message.timestamp.after.max.ms=34 log.message.downconversion.enable=false`, ""), want)
+		log.message.timestamp.after.max.ms=34 log.message.downconversion.enable=false log.cleaner.min.cleanable.ratio=0.35
+		log.cleaner.min.compaction.lag.ms=36 log.cleaner.max.compaction.lag.ms=37 log.cleaner.delete.retention.ms=38`, ""), want)
 	wantEqual(t, mustTopic(t, "log.retention.ms=1 log.segment.bytes=100", `cleanup.policy=compact compression.type=zstd segment.bytes=21
 		segment.index.bytes=22 index.interval.bytes=23 max.message.bytes=24 segment.ms=25 segment.jitter.ms=26 retention.ms=27
 		retention.bytes=28 flush.messages=29 flush.ms=30 file.delete.delay.ms=31 min.insync.replicas=32 flush.on.ack=false
 		unclean.leader.election.enable=true message.timestamp.type=LogAppendTime message.timestamp.before.max.ms=33
-		message.timestamp.after.max.ms=34 message.downconversion.enable=false`), want)
+		message.timestamp.after.max.ms=34 message.downconversion.enable=false min.cleanable.dirty.ratio=0.35
+		min.compaction.lag.ms=36 max.compaction.lag.ms=37 delete.retention.ms=38`), want)
 }
 
 func TestRetentionUnits(t *testing.T) {

@@ -24,13 +24,22 @@ const (
 	ReplicaNotAvailable          Code = 9
 	MessageTooLarge              Code = 10
 	StaleControllerEpoch         Code = 11
+	OffsetMetadataTooLarge       Code = 12
 	CoordinatorLoadInProgress    Code = 14
 	CoordinatorNotAvailable      Code = 15
+	NotCoordinator               Code = 16
 	InvalidTopic                 Code = 17
 	RecordListTooLarge           Code = 18
 	NotEnoughReplicas            Code = 19
 	NotEnoughReplicasAfterAppend Code = 20
 	InvalidRequiredAcks          Code = 21
+	IllegalGeneration            Code = 22
+	InconsistentGroupProtocol    Code = 23
+	InvalidGroupID               Code = 24
+	UnknownMemberID              Code = 25
+	InvalidSessionTimeout        Code = 26
+	RebalanceInProgress          Code = 27
+	InvalidCommitOffsetSize      Code = 28
 	InvalidTimestamp             Code = 32
 	UnsupportedVersion           Code = 35
 	TopicAlreadyExists           Code = 36
@@ -44,7 +53,14 @@ const (
 	OutOfOrderSequenceNumber     Code = 45
 	InvalidProducerEpoch         Code = 47
 	InvalidTxnState              Code = 48
+	InvalidProducerIDMapping     Code = 49
+	InvalidTransactionTimeout    Code = 50
+	ConcurrentTransactions       Code = 51
+	TransactionCoordinatorFenced Code = 52
+	OperationNotAttempted        Code = 55
 	KafkaStorageError            Code = 56
+	NonEmptyGroup                Code = 68
+	GroupIDNotFound              Code = 69
 	FetchSessionIDNotFound       Code = 70
 	InvalidFetchSessionEpoch     Code = 71
 	TopicDeletionDisabled        Code = 73
@@ -53,13 +69,20 @@ const (
 	UnsupportedCompressionType   Code = 76
 	StaleBrokerEpoch             Code = 77
 	OffsetNotAvailable           Code = 78
+	MemberIDRequired             Code = 79
 	PreferredLeaderNotAvailable  Code = 80
+	GroupMaxSizeReached          Code = 81
+	FencedInstanceID             Code = 82
 	EligibleLeadersNotAvailable  Code = 83
 	ElectionNotNeeded            Code = 84
 	NoReassignmentInProgress     Code = 85
+	GroupSubscribedToTopic       Code = 86
 	InvalidRecord                Code = 87
+	UnstableOffsetCommit         Code = 88
+	ProducerFenced               Code = 90
 	UnknownTopicID               Code = 100
 	InconsistentTopicID          Code = 103
+	TransactionalIDNotFound      Code = 105
 )
 
 // Error returns Kafka's name for the code.

@@ -19,6 +19,12 @@ type Append struct {
 	// FollowsRefusal says that an earlier batch of this producer was refused and will be sent again.
 	// This one is then out of turn even if the log has never heard of the producer.
 	FollowsRefusal bool
+	// FromCoordinator says that Batches is one batch of a broker's own making, whose sequence means nothing.
+	FromCoordinator bool
+	// Check is needed by a batch that opens a transaction.
+	Check TransactionCheck
+	// Decision, if not zero, rises with each transaction that a coordinator ends, and tells a marker from its retry.
+	Decision int64
 
 	// BaseOffset and EndOffset enclose the records; for a retry, those of the first attempt.
 	BaseOffset, EndOffset int64
@@ -36,24 +42,40 @@ type run struct {
 	appends []*Append
 	parts   [][]byte
 	headers []record.Header
-	markers map[int]record.Marker // by index in headers
+	markers []stagedMarker
 	bytes   int64
+}
+
+type stagedMarker struct {
+	record.Marker
+	index    int // in headers
+	decision int64
+}
+
+// addMarker describes the batch that is staged next.
+func (r *run) addMarker(marker record.Marker, decision int64) {
+	r.markers = append(r.markers, stagedMarker{marker, len(r.headers), decision})
 }
 
 func (r *run) reset() {
 	clear(r.appends)
 	clear(r.parts)
-	*r = run{appends: r.appends[:0], parts: r.parts[:0], headers: r.headers[:0]}
+	*r = run{appends: r.appends[:0], parts: r.parts[:0], headers: r.headers[:0], markers: r.markers[:0]}
 }
 
 // latestOf returns the run's last batch from a producer, or nil.
 func (r *run) latestOf(producerID int64) *record.Header {
-	for i := len(r.headers) - 1; i >= 0; i-- {
+	for i := len(r.headers) - 1; i >= 0 && producerID >= 0; i-- {
 		if r.headers[i].ProducerID == producerID {
 			return &r.headers[i]
 		}
 	}
 	return nil
+}
+
+// continues reports whether h may follow a staged batch of its producer without further checks.
+func continues(h, staged *record.Header) bool {
+	return staged != nil && !staged.Control && staged.Transactional == h.Transactional && follows(h, staged.ProducerEpoch, staged.LastSequence())
 }
 
 // rollClock times the active segment by its records' own clock, as Kafka does.
@@ -105,24 +127,36 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 		a.Err = protocol.Errorf(protocol.RecordListTooLarge, "%d bytes of records do not fit a segment of segment.bytes=%d", len(a.Batches), config.SegmentBytes)
 		return nil
 	}
-	if first.ProducerID >= 0 {
-		if latest := l.run.latestOf(first.ProducerID); latest == nil || !follows(&first, latest.ProducerEpoch, latest.LastSequence()) {
-			if latest != nil {
-				if err := l.writeRun(now); err != nil {
-					return err
-				}
+	var marker record.Marker
+	if latest := l.run.latestOf(first.ProducerID); first.ProducerID >= 0 && (a.FromCoordinator || !continues(&first, latest)) {
+		if latest != nil {
+			if err := l.writeRun(now); err != nil {
+				return err
 			}
-			original, err := l.producers.check(&first, a.FollowsRefusal)
-			if a.Err = err; original != nil {
-				a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
-			}
-			if a.Err != nil || original != nil {
-				return nil //nolint:nilerr // a refusal is this append's alone
-			}
+		}
+		var original *producerBatch
+		switch {
+		case first.Control:
+			marker, a.Err = l.producers.checkMarker(&first, a)
+		case a.FromCoordinator:
+			a.Err = l.producers.byID[first.ProducerID].checkEpoch(&first)
+		default:
+			original, a.Err = l.producers.check(&first, a.FollowsRefusal)
+		}
+		if original != nil {
+			a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
+		} else if a.Err == nil && !first.Control {
+			a.Err = l.checkTransaction(&first, a.Check)
+		}
+		if a.Err != nil || original != nil {
+			return nil //nolint:nilerr // a refusal is this append's alone
 		}
 	}
 	if err := l.makeRoom(len(a.Batches), &first, now); err != nil {
 		return err
+	}
+	if first.Control {
+		l.run.addMarker(marker, a.Decision)
 	}
 
 	a.BaseOffset, a.Timestamp = l.nextOffset(), first.MaxTimestamp
@@ -198,23 +232,11 @@ func (l *Log) writeRun(now time.Time) error {
 	}
 
 	config := l.Config()
-	aborted, firstUndecided := l.aborted, l.firstUndecided
 	active.mu.Lock()
 	for i := range l.run.headers {
 		h := &l.run.headers[i]
 		active.observe(h, position, config.IndexIntervalBytes)
 		position += int64(h.Size)
-		if h.ProducerID >= 0 {
-			l.producers.update(h, now.UnixMilli())
-		}
-		if marker, ok := l.run.markers[i]; ok {
-			if t, ok := l.producers.endTransaction(h, marker); ok {
-				aborted = append(aborted, t)
-			}
-		}
-		if h.Transactional {
-			firstUndecided = l.producers.firstUndecided()
-		}
 	}
 	active.size.Store(position)
 	active.writeFullIndexPages()
@@ -223,10 +245,22 @@ func (l *Log) writeRun(now time.Time) error {
 	end := l.nextOffset()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	markers := l.run.markers
 	for i := range l.run.headers {
-		l.epochs.assign(l.run.headers[i].LeaderEpoch, l.run.headers[i].BaseOffset)
+		h := &l.run.headers[i]
+		l.epochs.assign(h.LeaderEpoch, h.BaseOffset)
+		if h.ProducerID < 0 {
+			continue
+		}
+		l.producers.update(h, now.UnixMilli())
+		if len(markers) > 0 && markers[0].index == i {
+			l.takeMarker(&l.producers, h, markers[0].Marker, markers[0].decision)
+			markers = markers[1:]
+		} else if h.Transactional && !h.Control {
+			l.firstUndecided = min(l.firstUndecided, h.BaseOffset)
+		}
 	}
-	l.End, l.activeSize, l.aborted, l.firstUndecided = end, position, aborted, firstUndecided
+	l.End, l.activeSize = end, position
 	l.armFlushTimer(config)
 	return nil
 }

@@ -46,29 +46,20 @@ func (l *Log) stageCopy(entries []byte, leaderEpoch int32, now time.Time) (int, 
 	}
 	if h.Control {
 		if marker, err := record.ParseMarker(entry); err == nil {
-			if l.run.markers == nil {
-				l.run.markers = map[int]record.Marker{}
-			}
-			l.run.markers[len(l.run.headers)] = marker
+			l.run.addMarker(marker, 0)
 		}
 	}
 	l.run.headers, l.run.bytes = append(l.run.headers, h), l.run.bytes+int64(h.Size)
 	return h.Size, nil
 }
 
-// firstEntry returns the entry that starts entries, if it is whole and its checksum is right.
+// firstEntry is record.First for what a leader sent.
 func firstEntry(entries []byte) (record.Header, []byte, error) {
-	h, err := record.ParseHeader(entries)
-	if err == nil && h.Size > len(entries) {
-		err = record.ErrTruncated
-	}
-	if err == nil {
-		err = record.Verify(entries[:h.Size])
-	}
+	h, entry, err := record.First(entries)
 	if err != nil {
 		return h, nil, protocol.Errorf(protocol.CorruptMessage, "the leader sent damaged records: %v", err)
 	}
-	return h, entries[:h.Size], nil
+	return h, entry, nil
 }
 
 // Compare matches a leader's entries, byte for byte, with the log's from offset on. It is how logs without leader

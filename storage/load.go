@@ -250,13 +250,9 @@ func (l *Log) replay(epochsFrom, producersFrom int64) error {
 }
 
 func (l *Log) replayMarker(h *record.Header, batch []byte) {
-	marker, err := record.ParseMarker(batch)
-	if err != nil {
-		return // emptied by compaction, or a control record of another kind
-	}
-	t, aborted := l.producers.endTransaction(h, marker)
-	if n := len(l.aborted); aborted && (n == 0 || l.aborted[n-1].lastOffset < t.lastOffset) {
-		l.aborted = append(l.aborted, t)
+	// It may have been emptied by compaction, or be a control record of another kind.
+	if marker, err := record.ParseMarker(batch); err == nil {
+		l.takeMarker(&l.producers, h, marker, 0)
 	}
 }
 

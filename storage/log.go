@@ -62,9 +62,7 @@ type view struct {
 	Offsets
 	segments   []*segment // never empty; the last is active
 	activeSize int64
-	// firstUndecided is the first offset of the oldest open transaction, or math.MaxInt64.
-	firstUndecided int64
-	aborted        []abortedTransaction
+	transactions
 }
 
 func (l *Log) currentView() view {
@@ -90,7 +88,7 @@ func (v *view) bounds(i int) (size, end int64) {
 
 func (v *view) setHighWatermark(offset int64) {
 	v.HighWatermark = max(v.Start, min(offset, v.End))
-	v.LastStable = max(v.Start, min(v.HighWatermark, v.firstUndecided))
+	v.LastStable = max(v.Start, v.stableBelow(v.HighWatermark))
 }
 
 // Offsets returns the log's marks.

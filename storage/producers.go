@@ -30,6 +30,8 @@ type producer struct {
 	coordinatorEpoch int32
 	// transactionStart is the first offset of its open transaction, or noTransaction.
 	transactionStart int64
+	// markerEnd and decision describe its last marker. They guard against requests in flight, so they need not outlast the Log.
+	markerEnd, decision int64
 	// seenMs is by the broker's clock: a producer of old records is not an old producer.
 	seenMs  int64
 	batches []producerBatch // oldest first
@@ -66,6 +68,13 @@ func follows(h *record.Header, epoch int16, lastSequence int32) bool {
 	return h.ProducerEpoch == epoch && h.BaseSequence == (lastSequence+1)&math.MaxInt32
 }
 
+func (p *producer) checkEpoch(h *record.Header) error {
+	if p != nil && h.ProducerEpoch < p.epoch {
+		return protocol.Errorf(protocol.InvalidProducerEpoch, "producer %d is at epoch %d, not %d", h.ProducerID, p.epoch, h.ProducerEpoch)
+	}
+	return nil
+}
+
 // check returns the original if h is a retry, and an error if it is out of turn.
 func (ps *producers) check(h *record.Header, followsRefusal bool) (*producerBatch, error) {
 	p := ps.byID[h.ProducerID]
@@ -74,8 +83,8 @@ func (ps *producers) check(h *record.Header, followsRefusal bool) (*producerBatc
 	} else if p == nil {
 		return nil, nil // it may have expired, so it may resume anywhere
 	}
-	if h.ProducerEpoch < p.epoch {
-		return nil, protocol.Errorf(protocol.InvalidProducerEpoch, "producer %d is at epoch %d, not %d", h.ProducerID, p.epoch, h.ProducerEpoch)
+	if err := p.checkEpoch(h); err != nil {
+		return nil, err
 	}
 	last := int32(-1)
 	if h.ProducerEpoch == p.epoch {
@@ -108,26 +117,6 @@ func (ps *producers) update(h *record.Header, nowMs int64) {
 	if h.Transactional && p.transactionStart == noTransaction {
 		p.transactionStart, ps.open[h.ProducerID] = h.BaseOffset, h.BaseOffset
 	}
-}
-
-// endTransaction takes in the marker in h, and returns the transaction if that aborted one.
-func (ps *producers) endTransaction(h *record.Header, marker record.Marker) (abortedTransaction, bool) {
-	p := ps.get(h.ProducerID)
-	start := p.transactionStart
-	p.coordinatorEpoch, p.transactionStart = marker.CoordinatorEpoch, noTransaction
-	delete(ps.open, h.ProducerID)
-	if marker.Commit || start == noTransaction {
-		return abortedTransaction{}, false
-	}
-	return abortedTransaction{h.ProducerID, start, h.LastOffset, min(h.LastOffset+1, ps.firstUndecided())}, true
-}
-
-func (ps *producers) firstUndecided() int64 {
-	first := int64(math.MaxInt64)
-	for _, start := range ps.open {
-		first = min(first, start)
-	}
-	return first
 }
 
 // expire forgets the producers last seen before that time, unless they are in a transaction.

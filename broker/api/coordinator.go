@@ -2,11 +2,10 @@ package api
 
 import (
 	"context"
-	"math"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/broker/coordinator"
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/zkclient"
@@ -44,24 +43,12 @@ func (s *session) coordinator(keyType int8, key string) (int32, *kmsg.UpdateMeta
 		}
 		return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s is being created", name)
 	}
-	p := &topic.Partitions[coordinatorPartition(key, len(topic.Partitions))]
+	p := &topic.Partitions[coordinator.PartitionOf(key, len(topic.Partitions))]
 	endpoint := s.Metadata.Cluster().Endpoint(p.Leader, s.conn.Listener)
 	if endpoint == nil {
 		return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s-%d has no leader", name, p.Partition)
 	}
 	return p.Leader, endpoint, nil
-}
-
-// coordinatorPartition is Kafka's choice: Java's string hash, made non-negative, over the partition count.
-func coordinatorPartition(key string, partitions int) int {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(key)) {
-		hash = 31*hash + int32(unit)
-	}
-	if hash == math.MinInt32 {
-		return 0
-	}
-	return int(max(hash, -hash)) % partitions
 }
 
 func (s *session) initProducerID(request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) {

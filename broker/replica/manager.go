@@ -40,8 +40,10 @@ type Options struct {
 	// ZooKeeper returns the broker's session, waiting for one if need be.
 	ZooKeeper func(context.Context) (*zkclient.Session, error)
 	// Dial connects to another broker's inter-broker listener.
-	Dial   func(ctx context.Context, address string) (net.Conn, error)
-	Logger logrus.FieldLogger
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+	// TenureChanged says that the broker has begun or ceased to lead a partition. It is called under locks, and must not block.
+	TenureChanged func(protocol.TopicPartition)
+	Logger        logrus.FieldLogger
 }
 
 // Manager holds a broker's partitions.

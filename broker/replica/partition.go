@@ -129,6 +129,9 @@ func (p *Partition) setRole(next *role) {
 		next.following.start()
 		old.following.stop()
 	}
+	if old.tenure != next.tenure {
+		p.manager.options.TenureChanged(p.id)
+	}
 	if next.mayReturn() {
 		p.manager.someMayReturn.Store(true)
 	}

@@ -17,6 +17,8 @@ type Write struct {
 
 	partition *Partition
 	role      *role
+	// during, if set, is the only tenure in which the write may be made.
+	during *tenure
 	// waiting says that the write is in the log and its outcome is not known yet.
 	waiting bool
 	// needsLeaderSync is for flush.messages, and needsISRSync for flush.on.ack.
@@ -37,6 +39,9 @@ func (a *Appender) Append(p *Partition, writes []*Write) {
 	a.appends = a.appends[:0]
 	for _, w := range writes {
 		w.partition, w.role, w.Err = p, r, r.refusal()
+		if w.during != nil && w.during != r.tenure {
+			w.Err = protocol.NotLeaderOrFollower
+		}
 		if w.Err == nil && w.Acks == AcksAll && r.underMinISR() {
 			w.Err = protocol.Errorf(protocol.NotEnoughReplicas, "%v has %d in-sync replicas and min.insync.replicas is %d", p.id, len(r.ISR), r.log.Config().MinInsyncReplicas)
 		}

@@ -233,3 +233,15 @@ func Stamp(batch []byte, baseOffset int64, leaderEpoch int32) {
 	be.PutUint64(batch, uint64(baseOffset))
 	be.PutUint32(batch[leaderEpochAt:], uint32(leaderEpoch))
 }
+
+// First returns the entry that starts entries, if it is whole and its checksum is right.
+func First(entries []byte) (Header, []byte, error) {
+	h, err := ParseHeader(entries)
+	if err == nil && h.Size > len(entries) {
+		err = ErrTruncated
+	}
+	if err != nil {
+		return h, nil, err
+	}
+	return h, entries[:h.Size], Verify(entries[:h.Size])
+}

@@ -18,6 +18,16 @@ type Marker struct {
 	CoordinatorEpoch int32
 }
 
+// BuildMarker returns the control batch that ends a producer's transaction.
+func BuildMarker(producerID int64, producerEpoch int16, m Marker, nowMs int64) []byte {
+	key := make([]byte, controlKeySize)
+	if m.Commit {
+		be.PutUint16(key[2:], controlCommit)
+	}
+	h := Header{Transactional: true, Control: true, ProducerID: producerID, ProducerEpoch: producerEpoch, BaseSequence: -1}
+	return Build(h, Record{Timestamp: nowMs, Key: key, Value: be.AppendUint32(make([]byte, 2, markerValueSize), uint32(m.CoordinatorEpoch))})
+}
+
 // ParseMarker reads the marker in a control batch. It returns ErrNoMarker for a control record of
 // another type, a control batch that compaction has emptied, and an entry that is no control batch.
 func ParseMarker(entry []byte) (Marker, error) {

@@ -1,0 +1,27 @@
+package broker
+
+import (
+	"gregor/broker/coordinator"
+	"gregor/protocol"
+)
+
+// coordinators is what a broker asks of each of its coordinators.
+type coordinators []interface {
+	TenureChanged(protocol.TopicPartition)
+	Close()
+}
+
+func (b *Broker) coordinatorOptions() coordinator.Options {
+	return coordinator.Options{Replicas: b.replicas, Metadata: b.metadata, Logger: b.logger}
+}
+
+// startCoordinators comes before the broker serves, and so before it leads anything.
+func (b *Broker) startCoordinators() {
+	_ = b.coordinatorOptions()
+}
+
+func (b *Broker) tenureChanged(tp protocol.TopicPartition) {
+	for _, c := range b.coordinators {
+		c.TenureChanged(tp)
+	}
+}
