@@ -26,7 +26,6 @@ import (
 	"gregor/controller"
 	"gregor/storage"
 	"gregor/storage/vfs"
-	"gregor/zkclient"
 	"gregor/zkclient/embedded"
 )
 
@@ -83,6 +82,7 @@ type Broker struct {
 
 	controller   *controller.Controller
 	coordinators coordinators
+	transactions *txn.Coordinator
 
 	// life ends with errClosed, or with the fault that stops the broker.
 	life    context.Context
@@ -159,14 +159,8 @@ func (b *Broker) serve() {
 	server := &api.Server{
 		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
 		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
-		Controller: b.controller,
-		ProducerIDs: txn.NewProducerIDs(func(ctx context.Context) (zkclient.ProducerIDBlock, error) {
-			session, err := b.sessions.await(ctx)
-			if err != nil {
-				return zkclient.ProducerIDBlock{}, err
-			}
-			return session.AllocateProducerIDs(ctx, b.settings.ID)
-		}),
+		Controller:   b.controller,
+		Transactions: b.transactions,
 	}
 	b.network = network.NewServer(&b.settings, server.Serve, b.logger)
 	for _, l := range b.listeners {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"gregor/broker/coordinator"
+	"gregor/broker/txn"
 	"gregor/protocol"
 )
 
@@ -17,7 +18,11 @@ func (b *Broker) coordinatorOptions() coordinator.Options {
 
 // startCoordinators comes before the broker serves, and so before it leads anything.
 func (b *Broker) startCoordinators() {
-	_ = b.coordinatorOptions()
+	b.transactions = txn.NewCoordinator(txn.Options{
+		Options: b.coordinatorOptions(), BrokerID: b.settings.ID, Settings: b.settings.Transactions,
+		Listener: b.settings.InterBrokerListener, Dial: b.dialAddress, ZooKeeper: b.sessions.await,
+	})
+	b.coordinators = append(b.coordinators, b.transactions)
 }
 
 func (b *Broker) tenureChanged(tp protocol.TopicPartition) {

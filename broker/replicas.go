@@ -19,10 +19,12 @@ func (b *Broker) newReplicas() *replica.Manager {
 		BrokerID: b.settings.ID, BrokerEpoch: func() int64 { return b.member.epoch.Load() }, Replication: b.settings.Replication,
 		Logs: b.logs, DirFailed: b.dirFailed, TopicConfigs: b.topicConfigs, ZooKeeper: b.sessions.await, Logger: b.logger,
 		TenureChanged: b.tenureChanged,
-		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			return b.options.Dial(ctx, "tcp", address)
-		},
+		Dial:          b.dialAddress,
 	})
+}
+
+func (b *Broker) dialAddress(ctx context.Context, address string) (net.Conn, error) {
+	return b.options.Dial(ctx, "tcp", address)
 }
 
 // awaitOwnElections waits for the partitions of which this broker has the only replica, so that a lone broker serves once it has started.

@@ -120,6 +120,14 @@ func CodeOf(err error) Code {
 	return UnknownServerError
 }
 
+// ErrorFor is the reverse of CodeOf, for a code in a response.
+func ErrorFor(code int16) error {
+	if Code(code) == None {
+		return nil
+	}
+	return Code(code)
+}
+
 // MessageOf returns err for a response's nullable message field.
 func MessageOf(err error) *string {
 	if err == nil {

@@ -8,10 +8,12 @@ import (
 // What Gregor adds to Kafka's requests between brokers goes in tagged fields,
 // which Kafka skips. The numbers are far above those that Kafka uses.
 const (
-	eligibleTag   = 7100 + iota // a partition of a LeaderAndIsr request
-	logReportTag                // a partition of a LeaderAndIsr response
-	topicIDTag                  // a topic of a StopReplica request
-	syncOffsetTag               // a partition of a Fetch request or response
+	eligibleTag         = 7100 + iota // a partition of a LeaderAndIsr request
+	logReportTag                      // a partition of a LeaderAndIsr response
+	topicIDTag                        // a topic of a StopReplica request
+	syncOffsetTag                     // a partition of a Fetch request or response
+	markerGuardTag                    // a marker of a WriteTxnMarkers request
+	coordinatorEpochTag               // a transaction of an AddPartitionsToTxn response
 )
 
 // Deleted stands for the leader of a deleted topic's partition in UpdateMetadata, and for its leader epoch in StopReplica.

@@ -11,9 +11,11 @@ import (
 // ProduceRequest is a decoded Produce request. It is not kmsg's because a frame
 // may be 100 MB, so its counts must be bounded before anything is allocated.
 type ProduceRequest struct {
-	Acks          int16
-	TimeoutMillis int32
-	Partitions    []ProducePartition
+	// TransactionalID aliases the frame.
+	TransactionalID []byte
+	Acks            int16
+	TimeoutMillis   int32
+	Partitions      []ProducePartition
 }
 
 // ProducePartition holds the records for one partition. Records aliases the frame.
@@ -25,8 +27,8 @@ type ProducePartition struct {
 // Decode replaces p with the body of request. Decoding the same topics as last time allocates nothing.
 func (p *ProduceRequest) Decode(request Request) error {
 	r := fieldReader{kbin.Reader{Src: request.Body}, request.flexible()}
-	if request.Version >= 3 {
-		r.text() // the transactional id
+	if p.TransactionalID = nil; request.Version >= 3 {
+		p.TransactionalID = r.text()
 	}
 	p.Acks, p.TimeoutMillis = r.Int16(), r.Int32()
 	previous := p.Partitions

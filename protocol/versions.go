@@ -46,12 +46,19 @@ var apis = index([]API{
 	{Key: kmsg.InitProducerID, MaxVersion: 4, MaxBytes: smallRequest},
 	{Key: kmsg.DeleteRecords, MaxVersion: 2, MaxBytes: largeRequest},
 	{Key: kmsg.OffsetForLeaderEpoch, MaxVersion: 4, MaxBytes: largeRequest},
+	{Key: kmsg.AddPartitionsToTxn, MaxVersion: 3, BrokerVersion: CheckTransactionVersion, MaxBytes: largeRequest},
+	{Key: kmsg.AddOffsetsToTxn, MaxVersion: 3, MaxBytes: smallRequest},
+	{Key: kmsg.EndTxn, MaxVersion: 3, MaxBytes: smallRequest},
+	{Key: kmsg.WriteTxnMarkers, MaxVersion: 1, MaxBytes: largeRequest, InterBroker: true},
 	{Key: kmsg.DescribeConfigs, MaxVersion: 4, MaxBytes: largeRequest},
 	{Key: kmsg.CreatePartitions, MaxVersion: 3, MaxBytes: largeRequest},
 	{Key: kmsg.ElectLeaders, MaxVersion: 2, MaxBytes: largeRequest},
 	{Key: kmsg.AlterPartitionAssignments, MaxBytes: largeRequest},
 	{Key: kmsg.ListPartitionReassignments, MaxBytes: largeRequest},
 	{Key: kmsg.DescribeCluster, MaxBytes: smallRequest},
+	{Key: kmsg.DescribeProducers, MaxBytes: largeRequest},
+	{Key: kmsg.DescribeTransactions, MaxBytes: largeRequest},
+	{Key: kmsg.ListTransactions, MaxVersion: 1, MaxBytes: largeRequest},
 })
 
 func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {

@@ -6,14 +6,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/coordinator"
+	"gregor/broker/metadata"
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/zkclient"
 )
-
-// FindCoordinator names the broker that Kafka would. The group and transaction
-// APIs are not served, which clients learn from ApiVersions, and InitProducerId
-// refuses a transactional id.
 
 // coordinatorTopics is indexed by the request's key type.
 var coordinatorTopics = []string{admin.OffsetsTopic, admin.TransactionStateTopic}
@@ -31,39 +28,29 @@ func (s *session) coordinator(keyType int8, key string) (int32, *kmsg.UpdateMeta
 	if keyType < 0 || int(keyType) >= len(coordinatorTopics) {
 		return 0, nil, protocol.Errorf(protocol.InvalidRequest, "there is no coordinator of type %d", keyType)
 	}
-	name := coordinatorTopics[keyType]
-	topic := s.Metadata.Topic(name)
-	if topic == nil || len(topic.Partitions) == 0 {
-		err := s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) error {
-			_, err := admin.CreateTopic(ctx, zk, s.defaultTopic(name), false)
-			return err
-		})
-		if code := protocol.CodeOf(err); code != protocol.None && code != protocol.TopicAlreadyExists {
-			return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "cannot create %s: %v", name, err)
-		}
-		return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s is being created", name)
+	topic, err := s.coordinatorTopic(coordinatorTopics[keyType])
+	if err != nil {
+		return 0, nil, err
 	}
 	p := &topic.Partitions[coordinator.PartitionOf(key, len(topic.Partitions))]
 	endpoint := s.Metadata.Cluster().Endpoint(p.Leader, s.conn.Listener)
 	if endpoint == nil {
-		return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s-%d has no leader", name, p.Partition)
+		return 0, nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s-%d has no leader", topic.Name, p.Partition)
 	}
 	return p.Leader, endpoint, nil
 }
 
-func (s *session) initProducerID(request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) {
-	response.ProducerID, response.ProducerEpoch = -1, -1
-	if request.TransactionalID != nil {
-		response.ErrorCode = int16(protocol.UnsupportedVersion)
-		return
+// coordinatorTopic returns an internal topic, or starts to create it.
+func (s *session) coordinatorTopic(name string) (*metadata.Topic, error) {
+	if topic := s.Metadata.Topic(name); topic != nil && len(topic.Partitions) > 0 {
+		return topic, nil
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, zooKeeperPatience)
-	defer cancel()
-	id, err := s.ProducerIDs.Next(ctx)
-	if err != nil {
-		s.Logger.WithError(err).Warn("Cannot reserve producer ids")
-		response.ErrorCode = int16(protocol.CoordinatorLoadInProgress)
-		return
+	err := s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) error {
+		_, err := admin.CreateTopic(ctx, zk, s.defaultTopic(name), false)
+		return err
+	})
+	if code := protocol.CodeOf(err); code != protocol.None && code != protocol.TopicAlreadyExists {
+		return nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "cannot create %s: %v", name, err)
 	}
-	response.ProducerID, response.ProducerEpoch = id, 0
+	return nil, protocol.Errorf(protocol.CoordinatorNotAvailable, "%s is being created", name)
 }

@@ -13,9 +13,7 @@ import (
 	"gregor/protocol/record"
 )
 
-// Produce differs from Kafka's in two ways. With acks=all the answer waits for
-// the disk, unless flush.on.ack is off. And there is no transaction
-// coordinator, so a transactional batch is refused.
+// Unlike Kafka's, a Produce with acks=all waits for the disk, unless flush.on.ack is off.
 
 // produce is one Produce request on its way to being answered.
 type produce struct {
@@ -57,9 +55,13 @@ func (s *session) stageProduce(raw protocol.Request) error {
 			q.copiedBytes += cap(w.Batches)
 		}
 		if produced.Records = nil; q.copiedBytes > maxCopiedBytes {
-			q.appendStaged()
+			s.checkAndAppendStaged()
 		}
 	}
+	if len(q.unchecked) > 0 {
+		s.checkAndAppendStaged()
+	}
+	q.request.TransactionalID = nil
 	// A refused acks=0 write ends the connection, so nothing that follows it may be stored.
 	if p.acks == 0 && p.firstFailure() != nil {
 		return s.appendProduces()
@@ -84,7 +86,10 @@ func (s *session) admit(w *write, records []byte, version int16) error {
 		return refusal{err}
 	}
 	if header, _ := record.ParseHeader(w.Batches); header.Transactional {
-		return protocol.Errorf(protocol.InvalidTxnState, "this broker has no transaction coordinator")
+		var needed bool
+		if w.Check, needed = leader.Log().BeginCheck(header.ProducerID, header.ProducerEpoch); needed {
+			s.produces.unchecked = append(s.produces.unchecked, w)
+		}
 	}
 	w.partition, w.logAppendTime = partition, config.LogAppendTime
 	return nil

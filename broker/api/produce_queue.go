@@ -34,6 +34,8 @@ type produceQueue struct {
 	group    []*replica.Write
 	appender replica.Appender
 	refused  refusedBatches
+	// unchecked lists the writes of request that would open a transaction.
+	unchecked []*write
 	// copiedBytes counts the staged records that were converted or recompressed, and so lie outside the request budget.
 	copiedBytes int
 	// handedOver is false when no answering goroutine can be running, which spares the lock.

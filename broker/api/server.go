@@ -22,12 +22,12 @@ const zooKeeperPatience = 5 * time.Second
 
 // Server holds the parts of a broker that requests use. Every exported field is required.
 type Server struct {
-	Settings    *conf.Broker
-	ClusterID   string
-	Metadata    *metadata.Cache
-	Replicas    *replica.Manager
-	Controller  *controller.Controller
-	ProducerIDs *txn.ProducerIDs
+	Settings     *conf.Broker
+	ClusterID    string
+	Metadata     *metadata.Cache
+	Replicas     *replica.Manager
+	Controller   *controller.Controller
+	Transactions *txn.Coordinator
 	// ZooKeeper returns the broker's session, waiting for one if need be.
 	ZooKeeper func(context.Context) (*zkclient.Session, error)
 	// BrokerEpoch returns the epoch of the broker's latest registration.

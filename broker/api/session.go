@@ -97,6 +97,14 @@ var handlers = [kmsg.MaxKey + 1]handler{
 	kmsg.DescribeConfigs:  fallible((*session).describeConfigs),
 	kmsg.CreatePartitions: plain((*session).createPartitions),
 
+	kmsg.AddPartitionsToTxn:   plain((*session).addPartitionsToTxn),
+	kmsg.AddOffsetsToTxn:      plain((*session).addOffsetsToTxn),
+	kmsg.EndTxn:               plain((*session).endTxn),
+	kmsg.WriteTxnMarkers:      plain((*session).writeTxnMarkers),
+	kmsg.DescribeProducers:    plain((*session).describeProducers),
+	kmsg.DescribeTransactions: plain((*session).describeTransactions),
+	kmsg.ListTransactions:     plain((*session).listTransactions),
+
 	kmsg.StopReplica:                plain((*session).stopReplica),
 	kmsg.DeleteRecords:              plain((*session).deleteRecords),
 	kmsg.OffsetForLeaderEpoch:       plain((*session).offsetForLeaderEpoch),

@@ -1,4 +1,3 @@
-// Package txn gives idempotent producers their ids.
 package txn
 
 import (
@@ -7,22 +6,21 @@ import (
 	"gregor/zkclient"
 )
 
-// ProducerIDs hands out ids that no other producer of the cluster has had.
-type ProducerIDs struct {
+// producerIDs hands out ids that no other producer of the cluster has had.
+type producerIDs struct {
 	allocate func(context.Context) (zkclient.ProducerIDBlock, error)
 	// unused holds the rest of the block. Taking it out is the lock, one that a caller can give up waiting for.
 	unused chan zkclient.ProducerIDBlock
 }
 
-// NewProducerIDs returns ids from the blocks that allocate reserves.
-func NewProducerIDs(allocate func(context.Context) (zkclient.ProducerIDBlock, error)) *ProducerIDs {
-	ids := &ProducerIDs{allocate: allocate, unused: make(chan zkclient.ProducerIDBlock, 1)}
+// newProducerIDs returns ids from the blocks that allocate reserves.
+func newProducerIDs(allocate func(context.Context) (zkclient.ProducerIDBlock, error)) *producerIDs {
+	ids := &producerIDs{allocate: allocate, unused: make(chan zkclient.ProducerIDBlock, 1)}
 	ids.unused <- zkclient.ProducerIDBlock{First: 0, Last: -1}
 	return ids
 }
 
-// Next returns a new id.
-func (ids *ProducerIDs) Next(ctx context.Context) (int64, error) {
+func (ids *producerIDs) next(ctx context.Context) (int64, error) {
 	var block zkclient.ProducerIDBlock
 	select {
 	case block = <-ids.unused:
