@@ -2,7 +2,7 @@ package broker
 
 import (
 	"context"
-	"errors"
+	"slices"
 
 	"gregor/conf"
 	"gregor/controller/admin"
@@ -28,6 +28,11 @@ func (b *Broker) readTopicConfigs(ctx context.Context, session *zkclient.Session
 	if err != nil {
 		return nil, err
 	}
+	// Read each time, so that no log is ever opened under the file's retention while ZooKeeper has a longer one.
+	settings, err := admin.LiveSettings(ctx, session, &b.settings)
+	if err != nil {
+		return nil, err
+	}
 	configs := make(map[string]conf.Topic, len(topics))
 	for _, topic := range topics {
 		overrides, unreadable := stored.Found[topic], stored.Unreadable[topic]
@@ -35,7 +40,7 @@ func (b *Broker) readTopicConfigs(ctx context.Context, session *zkclient.Session
 			overrides = keepEverything
 		}
 		var bad error
-		configs[topic], bad = b.settings.Topic(admin.WithRequiredConfig(topic, overrides))
+		configs[topic], bad = settings.Topic(admin.WithRequiredConfig(topic, overrides))
 		for _, err := range []error{unreadable, bad} {
 			if err != nil {
 				b.logger.WithField("topic", topic).WithError(err).Error("The topic's settings are not valid; none of its records are deleted until they are")
@@ -45,45 +50,48 @@ func (b *Broker) readTopicConfigs(ctx context.Context, session *zkclient.Session
 	return configs, nil
 }
 
-// followConfigs applies changes to topics' settings, and to the broker's replication rates, until the session or ctx ends.
+// followConfigs applies changes to the settings of topics and of the broker, until the session or ctx ends.
 func (b *Broker) followConfigs(ctx context.Context, session *zkclient.Session) error {
 	feed, err := session.FollowConfigChanges(ctx)
 	if err != nil {
 		return err
 	}
 	defer feed.Close()
-	// Any topic may have changed while no feed was open.
-	changed := func(string) bool { return true }
+	// Anything may have changed while no feed was open.
+	brokerChanged, topics := true, map[string]bool{}
+	var logged []conf.Notice
 	for {
-		if err := b.readRates(ctx, session); err != nil {
-			return err
+		if brokerChanged {
+			if logged, err = b.applyDynamic(ctx, session, logged); err != nil {
+				return err
+			}
 		}
-		if err := b.replicas.Reconfigure(ctx, changed); err != nil {
+		if err := b.replicas.Reconfigure(ctx, func(topic string) bool { return brokerChanged || topics[topic] }); err != nil {
 			return err
 		}
 		changes, err := feed.Next(ctx)
 		if err != nil {
 			return err
 		}
-		topics := map[string]bool{}
+		brokerChanged, topics = false, map[string]bool{}
 		for _, change := range changes {
+			brokerChanged = brokerChanged || change.Concerns(b.settings.ID)
 			topics[change.Name] = topics[change.Name] || change.EntityType == zkclient.EntityTopics
 		}
-		changed = func(topic string) bool { return topics[topic] }
 	}
 }
 
-// readRates keeps the rates that it had if they cannot be read.
-func (b *Broker) readRates(ctx context.Context, session *zkclient.Session) error {
-	overrides, err := session.BrokerConfig(ctx, b.settings.ID)
-	if _, malformed := errors.AsType[*zkclient.MalformedError](err); err != nil && !malformed {
-		return err
+// applyDynamic sets the replication rates, and returns the remarks on the dynamic settings after logging the new ones.
+func (b *Broker) applyDynamic(ctx context.Context, session *zkclient.Session, logged []conf.Notice) ([]conf.Notice, error) {
+	settings, err := admin.LiveSettings(ctx, session, &b.settings)
+	if err != nil {
+		return nil, err
 	}
-	rates, bad := conf.ParseReplicationRates(overrides)
-	if err := errors.Join(err, bad); err != nil {
-		b.logger.WithError(err).Error("The broker's replication rates are not valid, and stay as they were")
-	} else {
-		b.replicas.SetRates(rates)
+	b.replicas.SetRates(settings.ReplicationRates())
+	for _, notice := range settings.Notices {
+		if !slices.Contains(logged, notice) {
+			b.logger.Warn(notice.Text)
+		}
 	}
-	return nil
+	return settings.Notices, nil
 }

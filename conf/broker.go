@@ -73,7 +73,9 @@ type Broker struct {
 
 	Notices []Notice // for the server to log once, at start
 
-	given assignments
+	// given is what the broker was started with; own and cluster are from Dynamic.
+	given, own, cluster assignments
+	inDoubt             bool // a dynamic default for topics could not be read
 }
 
 // InternalTopic is the shape of a topic that the cluster creates for itself.

@@ -11,9 +11,11 @@ type Source int8
 
 // The sources that Gregor has.
 const (
-	SourceTopic        Source = 1
-	SourceStaticBroker Source = 4
-	SourceDefault      Source = 5
+	SourceTopic          Source = 1
+	SourceDynamicBroker  Source = 2
+	SourceDynamicCluster Source = 3
+	SourceStaticBroker   Source = 4
+	SourceDefault        Source = 5
 )
 
 // Type is a setting's type, by the numbers of DescribeConfigs.
@@ -65,20 +67,20 @@ func (b *Broker) Describe() []Entry {
 		"inter.broker.protocol.version": protocolVersion,
 	}
 	var entries []Entry
-	for _, s := range brokerTable.settings {
-		a, given := b.given[s.name]
-		if !given && s.inert == retired {
+	for _, s := range slices.Concat(brokerTable.settings, dynamicOnlyTable.settings) {
+		a, source, given := b.lookup(s.name)
+		if !given && (s.inert == retired || dynamicOnlyTable.find(s.name) != nil) {
 			continue
 		}
 		e := s.entry()
-		e.ReadOnly = true
+		e.ReadOnly = !s.changesLive()
 		e.Synonyms = b.synonyms([]synonym{{name: s.name}})
 		if heir := inheritor(s.name); heir != nil {
 			e.Synonyms = b.synonyms(heir.inherits)
 		}
 		switch {
 		case given:
-			e.Source, e.Value = SourceStaticBroker, a.shown()
+			e.Source, e.Value = source, a.shown()
 		case s.def != "" || s.kind.typ == TypeList:
 			e.Value = new(s.def)
 		}
@@ -86,6 +88,19 @@ func (b *Broker) Describe() []Entry {
 			e.Value = &value
 			e.Synonyms = []Synonym{{s.name, e.Value, e.Source}}
 		}
+		entries = append(entries, e)
+	}
+	return sortedByName(entries)
+}
+
+// DescribeCluster lists by name the dynamic settings that all brokers share.
+func (b *Broker) DescribeCluster() []Entry {
+	var entries []Entry
+	for name, a := range b.cluster {
+		s := brokerSetting(name)
+		e := s.entry()
+		e.Source, e.Value, e.ReadOnly = SourceDynamicCluster, a.shown(), !s.changesLive()
+		e.Synonyms = []Synonym{{name, e.Value, e.Source}}
 		entries = append(entries, e)
 	}
 	return sortedByName(entries)
@@ -121,10 +136,12 @@ func (s *setting) entry() Entry {
 func (b *Broker) synonyms(names []synonym) []Synonym {
 	var given, defaults []Synonym
 	for _, from := range names {
-		if a, ok := b.given[from.name]; ok {
-			given = append(given, Synonym{from.name, a.shown(), SourceStaticBroker})
+		for _, l := range b.layers() {
+			if a, ok := l.values[from.name]; ok {
+				given = append(given, Synonym{from.name, a.shown(), l.source})
+			}
 		}
-		if def := brokerTable.find(from.name).def; def != "" {
+		if def := brokerSetting(from.name).def; def != "" {
 			defaults = append(defaults, Synonym{from.name, &def, SourceDefault})
 		}
 	}

@@ -21,7 +21,7 @@ func describeEntry(e Entry) string {
 	return text
 }
 
-func wantEntries(t *testing.T, entries []Entry, readOnly bool, want map[string]string) {
+func wantEntries(t *testing.T, entries []Entry, want map[string]string) {
 	t.Helper()
 	for name, text := range want {
 		i := slices.IndexFunc(entries, func(e Entry) bool { return e.Name == name })
@@ -31,7 +31,7 @@ func wantEntries(t *testing.T, entries []Entry, readOnly bool, want map[string]s
 		wantEqual(t, describeEntry(entries[i]), text)
 	}
 	for _, e := range entries {
-		if e.Doc == "" || e.ReadOnly != readOnly || e.Sensitive != (e.Type == TypePassword) {
+		if e.Doc == "" || e.Sensitive != (e.Type == TypePassword) {
 			t.Errorf("unexpected entry %+v", e)
 		}
 	}
@@ -40,7 +40,7 @@ func wantEntries(t *testing.T, entries []Entry, readOnly bool, want map[string]s
 func TestDescribeBroker(t *testing.T) {
 	b := mustLoad(t, "num.partitions=03 # three\nlog.retention.minutes=5\nssl.key.password=x\ninter.broker.protocol.version=2.8\nlog.dirs=data")
 	b.ID = 1001
-	wantEntries(t, b.Describe(), true, map[string]string{
+	wantEntries(t, b.Describe(), map[string]string{
 		"broker.id":                     "1001 5 3 broker.id=1001/5",
 		"log.dirs":                      "/opt/gregor/data 4 2 log.dirs=/opt/gregor/data/4",
 		"num.partitions":                "3 4 3 num.partitions=3/4 num.partitions=1/5",
@@ -53,7 +53,7 @@ func TestDescribeBroker(t *testing.T) {
 
 func TestDescribeTopic(t *testing.T) {
 	b := mustLoad(t, "log.retention.hours=1\nlog.segment.bytes=100")
-	wantEntries(t, b.DescribeTopic(pairs("segment.bytes=200 unknown=1")), false, map[string]string{
+	wantEntries(t, b.DescribeTopic(pairs("segment.bytes=200 unknown=1")), map[string]string{
 		"segment.bytes":         "200 1 3 segment.bytes=200/1 log.segment.bytes=100/4 log.segment.bytes=1073741824/5",
 		"retention.ms":          "3600000 4 5 log.retention.hours=1/4 log.retention.hours=168/5",
 		"cleanup.policy":        "delete 5 7 log.cleanup.policy=delete/5",

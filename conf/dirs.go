@@ -33,7 +33,7 @@ var pathMistakes = []struct {
 }
 
 func parseDirs(text string) ([]string, error) {
-	dirs := splitList(text)
+	dirs := SplitList(text)
 	if len(dirs) == 0 {
 		return nil, errors.New("expected a directory")
 	}
@@ -61,7 +61,7 @@ func resolveDirs(a assignment, home string) ([]string, error) {
 	}
 
 	var dirs []string
-	for _, dir := range splitList(a.value) {
+	for _, dir := range SplitList(a.value) {
 		dir = absolute(dir)
 		for _, other := range dirs {
 			switch {
@@ -77,7 +77,7 @@ func resolveDirs(a assignment, home string) ([]string, error) {
 	// Kafka takes a trailing comment as part of the path, so data may be there.
 	if a.value != a.text {
 		last := dirs[len(dirs)-1]
-		unstripped := absolute(splitList(a.text)[len(dirs)-1])
+		unstripped := absolute(SplitList(a.text)[len(dirs)-1])
 		if _, err := os.Stat(unstripped); err == nil && unstripped != last {
 			return nil, a.errorf("this could mean %q or %q, which exists; rename that directory or remove the comment", last, unstripped)
 		}

@@ -27,7 +27,7 @@ var (
 	word      = kind{typ: TypeString, expects: "a name", parse: asWritten}
 	className = kind{typ: TypeClass, expects: "a class name", parse: asWritten}
 	list      = kind{typ: TypeList, expects: "a list", parse: func(text string) (string, error) {
-		return strings.Join(splitList(text), ","), nil
+		return strings.Join(SplitList(text), ","), nil
 	}}
 
 	boolean = oneOf("true", "false").as(TypeBoolean)
@@ -50,8 +50,8 @@ var (
 
 func asWritten(text string) (string, error) { return text, nil }
 
-// splitList splits at commas, and drops white space and empty items.
-func splitList(text string) []string {
+// SplitList splits at commas, and drops white space and empty items.
+func SplitList(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
 		if item = strings.TrimSpace(item); item != "" {
@@ -155,7 +155,7 @@ func oneOf(choices ...string) kind {
 func listOf(choices ...string) kind {
 	item := oneOf(choices...)
 	k := simple(TypeList, item.expects+", or several with commas between", func(text string) (string, bool) {
-		items := splitList(text)
+		items := SplitList(text)
 		for i := range items {
 			var err error
 			if items[i], err = item.parse(items[i]); err != nil {

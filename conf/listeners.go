@@ -36,7 +36,7 @@ var (
 
 func parseListeners(text string) ([]Listener, error) {
 	var listeners []Listener
-	for _, item := range splitList(text) {
+	for _, item := range SplitList(text) {
 		name, address, ok := strings.Cut(item, "://")
 		if !ok || !listenerName.MatchString(name) {
 			return nil, fmt.Errorf("%q is not NAME://host:port, as in PLAINTEXT://localhost:9092", item)
@@ -59,7 +59,7 @@ func parseListeners(text string) ([]Listener, error) {
 
 func parseProtocolMap(text string) (map[string]string, error) {
 	protocols := map[string]string{}
-	for _, item := range splitList(text) {
+	for _, item := range SplitList(text) {
 		name, protocol, _ := strings.Cut(strings.ToUpper(item), ":")
 		name, protocol = strings.TrimSpace(name), strings.TrimSpace(protocol)
 		// TRACE is in the default of Kafka 0.11, and so in files copied from its log.

@@ -16,7 +16,7 @@ const (
 	// a client older than 0.11. The rest is left for its next fetch.
 	MaxConvertedFetchBytes = 8 << 20
 
-	// MaxDescribedResources bounds the topics and brokers of one DescribeConfigs
+	// MaxDescribedResources bounds the topics and brokers of one DescribeConfigs or AlterConfigs
 	// request. Past it the connection is closed.
 	MaxDescribedResources = 100_000
 

@@ -47,7 +47,7 @@ func refused(r *refusal, groups ...keys) []setting {
 func isOn(value string) bool { return value != "" && !strings.EqualFold(value, "false") }
 
 func namesKerberos(mechanisms string) bool {
-	return slices.Contains(splitList(strings.ToUpper(mechanisms)), "GSSAPI")
+	return slices.Contains(SplitList(strings.ToUpper(mechanisms)), "GSSAPI")
 }
 
 func isCustomPrincipalBuilder(class string) bool {

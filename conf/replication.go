@@ -2,7 +2,6 @@ package conf
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -44,18 +43,13 @@ func (t ThrottledReplicas) Contains(partition, brokerID int32) bool {
 // ReplicationRates are a broker's limits for throttled replicas, in bytes a second. Zero is no limit.
 type ReplicationRates struct{ Leader, Follower int64 }
 
-// ParseReplicationRates reads the rates from a broker's overrides in ZooKeeper, which is the only place where Kafka takes them.
-func ParseReplicationRates(overrides map[string]string) (rates ReplicationRates, err error) {
-	for key, rate := range map[string]*int64{"leader.replication.throttled.rate": &rates.Leader, "follower.replication.throttled.rate": &rates.Follower} {
-		text, set := overrides[key]
-		if !set {
-			continue
+// ReplicationRates returns the dynamic rates. As in Kafka, a file cannot set them.
+func (b *Broker) ReplicationRates() ReplicationRates {
+	rate := func(name string) int64 {
+		if a, _, ok := b.lookup(name); ok {
+			return max(checkedInt(a.value), 1)
 		}
-		if parsed, bad := strconv.ParseInt(strings.TrimSpace(text), 10, 64); bad != nil || parsed < 0 {
-			err = fmt.Errorf("%s=%.100q is not a number of bytes a second", key, text)
-		} else {
-			*rate = max(parsed, 1)
-		}
+		return 0
 	}
-	return rates, err
+	return ReplicationRates{Leader: rate(LeaderThrottledRate), Follower: rate(FollowerThrottledRate)}
 }

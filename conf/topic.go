@@ -82,7 +82,7 @@ func (b *Broker) Topic(overrides map[string]string) (Topic, error) {
 		}
 		return number(both)
 	}
-	policies := splitList(text("cleanup.policy"))
+	policies := SplitList(text("cleanup.policy"))
 	t := Topic{
 		Delete:      slices.Contains(policies, "delete"),
 		Compact:     slices.Contains(policies, "compact"),
@@ -109,38 +109,42 @@ func (b *Broker) Topic(overrides map[string]string) (Topic, error) {
 		FlushOnAck:            text("flush.on.ack") == "true",
 		MinInsyncReplicas:     int32(number("min.insync.replicas")),
 		UncleanLeaderElection: text("unclean.leader.election.enable") == "true",
-		LeaderThrottled:       ThrottledReplicas(strings.Join(splitList(text("leader.replication.throttled.replicas")), ",")),
-		FollowerThrottled:     ThrottledReplicas(strings.Join(splitList(text("follower.replication.throttled.replicas")), ",")),
+		LeaderThrottled:       ThrottledReplicas(strings.Join(SplitList(text("leader.replication.throttled.replicas")), ",")),
+		FollowerThrottled:     ThrottledReplicas(strings.Join(SplitList(text("follower.replication.throttled.replicas")), ",")),
 
 		LogAppendTime:        text("message.timestamp.type") == "LogAppendTime",
 		TimestampBeforeMaxMs: timestampBound("message.timestamp.before.max.ms"),
 		TimestampAfterMaxMs:  timestampBound("message.timestamp.after.max.ms"),
 		DownConversion:       text("message.downconversion.enable") == "true",
 	}
-	if firstErr != nil {
+	if firstErr != nil || b.inDoubt {
 		t.Delete, t.Compact, t.RetentionMs, t.RetentionBytes = false, false, -1, -1
 		t.FlushOnAck, t.UncleanLeaderElection = true, false
 	}
 	return t, firstErr
 }
 
-// ValidateTopic checks overrides before they are stored. It is as strict as
-// Kafka about keys and spelling, so that Kafka can read what Gregor wrote.
+// ValidateTopic checks overrides before they are stored.
 func ValidateTopic(overrides map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		s := topicSetting(key)
 		if s == nil {
 			return unknownTopicSetting(key)
 		}
-		a, err := s.check(assignment{text: strings.TrimSpace(overrides[key])})
-		if err != nil {
+		if err := s.checkForStorage(overrides[key]); err != nil {
 			return err
-		}
-		if s.kind.choices && s.kind.typ != TypeBoolean && a.value != strings.Join(strings.Fields(a.text), "") {
-			return a.errorf("write it as %q", a.value)
 		}
 	}
 	return nil
+}
+
+// checkForStorage is as strict as Kafka about spelling, so that Kafka can read what Gregor wrote.
+func (s *setting) checkForStorage(text string) error {
+	a, err := s.check(assignment{text: strings.TrimSpace(text)})
+	if err == nil && s.kind.choices && s.kind.typ != TypeBoolean && a.value != strings.Join(strings.Fields(a.text), "") {
+		return a.errorf("write it as %q", a.value)
+	}
+	return err
 }
 
 // topicSetting finds a topic's key, whose case matters, or returns nil.
@@ -156,10 +160,14 @@ func unknownTopicSetting(key string) error {
 	if s := inheritor(key); s != nil {
 		meant = s.name
 	}
+	return unknownSetting("topic", key, meant)
+}
+
+func unknownSetting(of, key, meant string) error {
 	if meant == "" {
-		return fmt.Errorf("unknown topic setting %.100q", key)
+		return fmt.Errorf("unknown %s setting %.100q", of, key)
 	}
-	return fmt.Errorf("unknown topic setting %.100q: did you mean %s?", key, meant)
+	return fmt.Errorf("unknown %s setting %.100q: did you mean %s?", of, key, meant)
 }
 
 // inheritor returns the topic setting for which a broker's key is a default, or nil.
@@ -175,7 +183,7 @@ func inheritor(brokerKey string) *setting {
 // inherited returns the value of a topic's setting where the topic has none of its own.
 func (b *Broker) inherited(s *setting) string {
 	for _, from := range s.inherits {
-		if a, ok := b.given[from.name]; ok {
+		if a, _, ok := b.lookup(from.name); ok {
 			return from.convert(a.value)
 		}
 	}

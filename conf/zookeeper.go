@@ -51,7 +51,7 @@ func ParseZooKeeperConnect(connect string) (hosts []string, chroot string, err e
 			return nil, "", fmt.Errorf("the chroot %q may not hold %q", chroot, bad)
 		}
 	}
-	for _, address := range splitList(connect) {
+	for _, address := range SplitList(connect) {
 		if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
 			address += ":" + defaultZooKeeperPort
 		}

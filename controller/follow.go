@@ -25,7 +25,7 @@ func (r *runner) takeOver(ctx context.Context) error {
 	if err := r.followDeletions(ctx); err != nil {
 		return err
 	}
-	brokers, err := r.watcher.Brokers(ctx)
+	brokers, err := r.readBrokers(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (r *runner) follow(ctx context.Context, changes zkclient.Changes) error {
 		follow func(context.Context) error
 	}{
 		{changes.Controller, func(ctx context.Context) error { return r.watcher.CheckTerm(ctx, r.term) }},
-		{changes.Brokers, r.followBrokers},
+		{changes.Brokers || changes.ConfigNotices, r.followBrokers}, // a broker is drained by a setting
 		{changes.LogDirNotices, r.followLogDirs},
 		{changes.ISRNotices, r.followISRs},
 		{changes.TopicNames || len(changes.Topics) > 0, func(ctx context.Context) error { return r.followTopics(ctx, changes) }},
@@ -70,11 +70,19 @@ func (r *runner) follow(ctx context.Context, changes zkclient.Changes) error {
 }
 
 func (r *runner) followBrokers(ctx context.Context) error {
-	brokers, err := r.watcher.Brokers(ctx)
+	brokers, err := r.readBrokers(ctx)
 	if err != nil {
 		return err
 	}
 	return r.handle(ctx, brokersChanged{brokers})
+}
+
+func (r *runner) readBrokers(ctx context.Context) ([]zkclient.Broker, error) {
+	brokers, err := r.watcher.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return brokers, admin.NoteDrained(ctx, r.session, brokers)
 }
 
 func (r *runner) followConfigs(ctx context.Context) error {

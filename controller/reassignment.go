@@ -81,7 +81,7 @@ func (m *machine) widen(t *topic) {
 	for i, p := range t.partitions {
 		targets[i] = p.Target()
 	}
-	serving := slices.DeleteFunc(m.liveBrokers(), func(b zkclient.Broker) bool { return m.stopping[b.ID] })
+	serving := slices.DeleteFunc(m.liveBrokers(), func(b zkclient.Broker) bool { return m.stopping[b.ID] || b.Drained })
 	for i, target := range admin.Widen(serving, targets) {
 		// A partition that is being moved off a broker is the operator's business.
 		if p := t.partitions[i]; len(target) > len(targets[i]) && len(p.Removing) == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"gregor/controller/admin"
 	"gregor/zkclient"
 )
 
@@ -207,10 +208,14 @@ func (r *runner) readPolicies(ctx context.Context, topics []string) (event, erro
 	if err != nil {
 		return nil, err
 	}
+	settings, err := admin.LiveSettings(ctx, r.session, r.cfg.Settings)
+	if err != nil {
+		return nil, err
+	}
 	policies := make(map[string]policy, len(topics))
 	for _, topic := range topics {
 		overrides, found := configs.Found[topic]
-		config, _ := r.cfg.Settings.Topic(overrides) // nor does one with a bad value
+		config, _ := settings.Topic(overrides) // nor does one with a bad value
 		policies[topic] = policy{minISR: int(config.MinInsyncReplicas), unclean: found && config.UncleanLeaderElection}
 	}
 	return policiesRead{policies}, nil

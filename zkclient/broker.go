@@ -34,6 +34,9 @@ type Broker struct {
 	// Spared says that the broker was lately evicted while alive, so only its session's timeout may judge it.
 	Spared bool
 
+	// Drained says that the broker is being removed. It is one of its settings, and only admin.NoteDrained fills it in.
+	Drained bool
+
 	// Epoch is the zxid that created the registration; it grows with each one.
 	Epoch int64
 	// Session is the id of the session that owns the registration.

@@ -63,24 +63,34 @@ func (s *Session) TopicConfigs(ctx context.Context, topics []string) (Batch[stri
 	})
 }
 
-// BrokerConfig returns a broker's overrides, laid over those for all brokers.
-func (s *Session) BrokerConfig(ctx context.Context, id int32) (map[string]string, error) {
-	config, _, err := s.config(ctx, brokerConfigsPath+"/<default>")
-	if err != nil {
-		return nil, err
+// AllBrokers stands in for a broker's id, to name the settings that all brokers share.
+const AllBrokers int32 = -1
+
+// BrokerConfigs is TopicConfigs for brokers, which need not exist.
+func (s *Session) BrokerConfigs(ctx context.Context, ids []int32) (Batch[int32, map[string]string], error) {
+	if err := s.catchUp(ctx); err != nil {
+		return Batch[int32, map[string]string]{}, err
 	}
-	own, _, err := s.config(ctx, brokerConfigPath(id))
-	maps.Copy(config, own)
-	return config, err
+	return readEach(ctx, ids, func(ctx context.Context, id int32) (map[string]string, error) {
+		config, _, err := s.config(ctx, brokerConfigPath(id))
+		return config, err
+	})
 }
 
 // UpdateBrokerConfig is UpdateTopicConfig for a broker, which need not exist.
 func (s *Session) UpdateBrokerConfig(ctx context.Context, id int32, edit func(config map[string]string) error) error {
 	for {
-		if err := s.editConfig(ctx, brokerConfigPath(id), EntityBrokers+"/"+decimal(id), edit); !isConflict(err) {
+		if err := s.editConfig(ctx, brokerConfigPath(id), EntityBrokers+"/"+brokerEntity(id), edit); !isConflict(err) {
 			return err
 		}
 	}
+}
+
+func brokerEntity(id int32) string {
+	if id == AllBrokers {
+		return "<default>"
+	}
+	return decimal(id)
 }
 
 // editConfig makes one attempt, on the given conditions.
@@ -128,6 +138,11 @@ type ConfigChange struct {
 	// EntityType is EntityTopics, EntityBrokers, "clients", "users" or "ips".
 	EntityType string
 	Name       string
+}
+
+// Concerns reports whether the change is to the settings of this broker, or to those that all share.
+func (c ConfigChange) Concerns(brokerID int32) bool {
+	return c.EntityType == EntityBrokers && (c.Name == brokerEntity(brokerID) || c.Name == brokerEntity(AllBrokers))
 }
 
 type noticeJSON struct {

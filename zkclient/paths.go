@@ -44,7 +44,7 @@ var basePaths = []string{
 func decimal(n int32) string { return strconv.Itoa(int(n)) }
 
 func brokerPath(id int32) string       { return brokerIDsPath + "/" + decimal(id) }
-func brokerConfigPath(id int32) string { return brokerConfigsPath + "/" + decimal(id) }
+func brokerConfigPath(id int32) string { return brokerConfigsPath + "/" + brokerEntity(id) }
 func deletedTopicPath(id UUID) string  { return deletedTopicsPath + "/" + id.String() }
 func knownBrokerPath(id int32) string  { return knownBrokersPath + "/" + decimal(id) }
 

@@ -54,7 +54,11 @@ func (s *session) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, millis(request.TimeoutMillis))
 	defer cancel()
-	unreached := s.withZooKeeper(max(zooKeeperPatience, millis(request.TimeoutMillis)), func(ctx context.Context, zk *zkclient.Session) error {
+	var settings *conf.Broker
+	unreached := s.withZooKeeper(max(zooKeeperPatience, millis(request.TimeoutMillis)), func(ctx context.Context, zk *zkclient.Session) (err error) {
+		if settings, err = admin.LiveSettings(ctx, zk, s.Settings); err != nil {
+			return err
+		}
 		for i, created := range admin.CreateTopics(ctx, zk, topics, request.ValidateOnly) {
 			outcomes[positions[i]] = created
 		}
@@ -67,7 +71,7 @@ func (s *session) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg
 		err := cmp.Or(outcome.Err, unreached)
 		if err == nil {
 			answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = outcome.Topic.ID, int32(len(outcome.Topic.Replicas)), int16(len(outcome.Topic.Replicas[0]))
-			for _, entry := range s.Settings.DescribeTopic(outcome.Config) {
+			for _, entry := range settings.DescribeTopic(outcome.Config) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
 					Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,
 				})

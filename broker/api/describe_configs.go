@@ -14,8 +14,8 @@ import (
 )
 
 func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response *kmsg.DescribeConfigsResponse) error {
-	if len(request.Resources) > conf.MaxDescribedResources {
-		return protocol.Errorf(protocol.InvalidRequest, "%d resources are over the limit of %d", len(request.Resources), conf.MaxDescribedResources)
+	if err := checkResourceCount(len(request.Resources)); err != nil {
+		return err
 	}
 	var topics []string
 	for _, wanted := range request.Resources {
@@ -24,13 +24,14 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 		}
 	}
 	var stored zkclient.Batch[string, map[string]string]
-	var unreached error
-	if len(topics) > 0 {
-		unreached = s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) (err error) {
+	var settings *conf.Broker
+	// ZooKeeper is read each time, so that a change shows on every broker as soon as it is acknowledged.
+	unreached := s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) (err error) {
+		if settings, err = admin.LiveSettings(ctx, zk, s.Settings); err == nil && len(topics) > 0 {
 			stored, err = zk.TopicConfigs(ctx, topics)
-			return err
-		})
-	}
+		}
+		return err
+	})
 	slices.Sort(topics)
 
 	for _, wanted := range request.Resources {
@@ -44,13 +45,15 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 				}
 			} else if err = unreached; err == nil {
 				if err = stored.Unreadable[name]; err == nil {
-					entries = s.Settings.DescribeTopic(admin.WithRequiredConfig(name, stored.Found[name]))
+					entries = settings.DescribeTopic(admin.WithRequiredConfig(name, stored.Found[name]))
 				}
 			}
 		case kmsg.ConfigResourceTypeBroker:
-			entries, err = s.describeBroker(name)
+			if err = unreached; err == nil {
+				entries, err = describeBroker(settings, name)
+			}
 		default:
-			err = protocol.Errorf(protocol.InvalidRequest, "resources of type %d have no settings here", wanted.ResourceType)
+			err = hasNoSettings(wanted.ResourceType)
 		}
 		answer := kmsg.DescribeConfigsResponseResource{
 			ResourceType: wanted.ResourceType, ResourceName: wanted.ResourceName, ErrorCode: int16(protocol.CodeOf(err)), ErrorMessage: protocol.MessageOf(err),
@@ -65,14 +68,25 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 	return nil
 }
 
-func (s *session) describeBroker(name string) ([]conf.Entry, error) {
+func describeBroker(settings *conf.Broker, name string) ([]conf.Entry, error) {
 	switch name {
 	case "":
-		return nil, nil // the cluster-wide defaults that were changed live: none can be
-	case strconv.Itoa(int(s.Settings.ID)):
-		return s.Settings.Describe(), nil
+		return settings.DescribeCluster(), nil
+	case strconv.Itoa(int(settings.ID)):
+		return settings.Describe(), nil
 	}
-	return nil, protocol.Errorf(protocol.InvalidRequest, "this is broker %d, and cannot describe broker %q", s.Settings.ID, name)
+	return nil, protocol.Errorf(protocol.InvalidRequest, "this is broker %d, and cannot describe broker %q", settings.ID, name)
+}
+
+func checkResourceCount(count int) error {
+	if count > conf.MaxDescribedResources {
+		return protocol.Errorf(protocol.InvalidRequest, "%d resources are over the limit of %d", count, conf.MaxDescribedResources)
+	}
+	return nil
+}
+
+func hasNoSettings(resource kmsg.ConfigResourceType) error {
+	return protocol.Errorf(protocol.InvalidRequest, "resources of type %d have no settings here", resource)
 }
 
 func describeEntry(request *kmsg.DescribeConfigsRequest, resource kmsg.ConfigResourceType, entry conf.Entry) kmsg.DescribeConfigsResponseResourceConfig {

@@ -113,6 +113,9 @@ var handlers = [kmsg.MaxKey + 1]handler{
 	kmsg.ElectLeaders:               plain((*session).electLeaders),
 	kmsg.AlterPartitionAssignments:  plain((*session).alterReassignments),
 	kmsg.ListPartitionReassignments: plain((*session).listReassignments),
+	kmsg.AlterConfigs:               fallible((*session).alterConfigs),
+	kmsg.IncrementalAlterConfigs:    fallible((*session).incrementalAlterConfigs),
+	kmsg.DescribeLogDirs:            plain((*session).describeLogDirs),
 	kmsg.DescribeCluster:            fallible((*session).describeCluster),
 }
 

@@ -122,6 +122,9 @@ func (m *Manager) SetRates(rates conf.ReplicationRates) {
 	m.followerThrottle.setRate(rates.Follower)
 }
 
+// Usage returns what each log dir holds.
+func (m *Manager) Usage() []storage.DirUsage { return m.options.Logs.Usage() }
+
 // Checkpoint makes the start offsets of all logs durable.
 func (m *Manager) Checkpoint() error { return m.options.Logs.Checkpoint() }
 

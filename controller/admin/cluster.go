@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -14,9 +15,12 @@ const preferredReplicationFactor = 3
 
 // cluster is the brokers on which replicas can be placed.
 type cluster struct {
+	// live leaves out those that were drained.
 	live []zkclient.Broker
 	// members holds the sorted ids of the live brokers and of all that ever registered.
 	members []int32
+	// drained is those of the members that are being removed, or have been.
+	drained []int32
 }
 
 func readCluster(ctx context.Context, session *zkclient.Session) (cluster, error) {
@@ -32,13 +36,19 @@ func readCluster(ctx context.Context, session *zkclient.Session) (cluster, error
 		members = append(members, broker.ID)
 	}
 	slices.Sort(members)
-	return cluster{live: live, members: slices.Compact(members)}, nil
+	c := cluster{members: slices.Compact(members)}
+	c.drained, err = drainedAmong(ctx, session, c.members)
+	c.live = slices.DeleteFunc(live, func(b zkclient.Broker) bool { return slices.Contains(c.drained, b.ID) })
+	return c, err
 }
+
+// has reports whether a broker is a member. Before any has registered, every id is taken on trust.
+func (c cluster) has(id int32) bool { return len(c.members) == 0 || slices.Contains(c.members, id) }
 
 // defaultReplicationFactor counts brokers that are down too, so that a topic made
 // during an outage fails rather than quietly getting fewer copies.
 func (c cluster) defaultReplicationFactor() int {
-	return min(preferredReplicationFactor, max(len(c.members), 1))
+	return min(preferredReplicationFactor, max(len(c.members)-len(c.drained), 1))
 }
 
 // place returns replicas for count partitions to follow those that exist.
@@ -47,15 +57,18 @@ func (c cluster) place(existing [][]int32, count, factor int) ([][]int32, error)
 		return nil, protocol.Errorf(protocol.InvalidReplicationFactor, "the replication factor must be at least 1, not %d", factor)
 	}
 	if factor > len(c.live) {
+		aside := ""
+		if len(c.drained) > 0 {
+			aside = fmt.Sprintf(", without the drained %v", c.drained)
+		}
 		return nil, protocol.Errorf(protocol.InvalidReplicationFactor,
-			"replication factor %d is larger than the number of live brokers, %d", factor, len(c.live))
+			"replication factor %d is larger than the number of live brokers, %d%s", factor, len(c.live), aside)
 	}
 	// A random start spreads the leaders of small topics over the cluster.
 	return placeReplicas(c.live, existing, count, factor, rand.IntN(len(c.live))), nil
 }
 
-// checkAssignment checks replicas that a user chose for the partitions from first
-// on. Before any broker has registered, every id is taken on trust.
+// checkAssignment checks replicas that a user chose for the partitions from first on.
 func (c cluster) checkAssignment(assignment [][]int32, first, factor int) error {
 	for i, replicas := range assignment {
 		if err := zkclient.CheckReplicas(replicas); err != nil {
@@ -66,7 +79,7 @@ func (c cluster) checkAssignment(assignment [][]int32, first, factor int) error 
 				"partition %d has %d replicas but partition 0 has %d; all must have the same number", first+i, len(replicas), factor)
 		}
 		for _, id := range replicas {
-			if _, member := slices.BinarySearch(c.members, id); !member && len(c.members) > 0 {
+			if !c.has(id) {
 				return protocol.Errorf(protocol.InvalidReplicaAssignment,
 					"partition %d names broker %d, which has never joined this cluster", first+i, id)
 			}

@@ -42,25 +42,63 @@ func checkConfig(topic string, overrides map[string]string) error {
 	return nil
 }
 
-// AlterTopicConfig removes and then sets some of a topic's overrides, keeps the
-// others, and tells the brokers. Removing a key that is not set is no error.
-func AlterTopicConfig(ctx context.Context, session *zkclient.Session, topic string, set map[string]string, remove []string) error {
-	if err := CheckTopicName(topic); err != nil {
-		return err
-	}
-	// Overrides that are kept are not checked: one written by another tool must not
-	// block every later change.
-	if err := checkConfig(topic, set); err != nil {
-		return err
-	}
-	err := session.UpdateTopicConfig(ctx, topic, func(config map[string]string) error {
+// A ConfigEdit changes overrides in place. It may be run again, on what a rival change has left.
+type ConfigEdit func(config map[string]string) error
+
+// SetAndRemove removes some overrides, which need not be set, then sets some, and keeps the rest.
+func SetAndRemove(set map[string]string, remove []string) ConfigEdit {
+	return func(config map[string]string) error {
 		for _, key := range remove {
 			delete(config, key)
 		}
-		maps.Copy(config, WithRequiredConfig(topic, set))
+		maps.Copy(config, set)
 		return nil
+	}
+}
+
+// errOnlyValidating stops a sound edit short of its write.
+var errOnlyValidating = errors.New("the change was only to be validated")
+
+// checked has check judge the values that the edit adds or changes. Those that it
+// keeps are not judged: one written by another tool must not block every later change.
+func (edit ConfigEdit) checked(validateOnly bool, check func(changed map[string]string) error) ConfigEdit {
+	return func(config map[string]string) error {
+		before := maps.Clone(config)
+		if err := edit(config); err != nil {
+			return err
+		}
+		changed := maps.Clone(config)
+		maps.DeleteFunc(changed, func(key, value string) bool {
+			old, had := before[key]
+			return had && old == value
+		})
+		if err := check(changed); err != nil || !validateOnly {
+			return err
+		}
+		return errOnlyValidating
+	}
+}
+
+// AlterTopicConfig is EditTopicConfig with SetAndRemove.
+func AlterTopicConfig(ctx context.Context, session *zkclient.Session, topic string, set map[string]string, remove []string) error {
+	return EditTopicConfig(ctx, session, topic, SetAndRemove(set, remove), false)
+}
+
+// EditTopicConfig changes a topic's overrides, all or none, and tells the brokers.
+func EditTopicConfig(ctx context.Context, session *zkclient.Session, topic string, edit ConfigEdit, validateOnly bool) error {
+	if err := CheckTopicName(topic); err != nil {
+		return err
+	}
+	edit = edit.checked(validateOnly, func(changed map[string]string) error { return checkConfig(topic, changed) })
+	err := session.UpdateTopicConfig(ctx, topic, func(config map[string]string) error {
+		err := edit(config)
+		maps.Copy(config, WithRequiredConfig(topic, nil))
+		return err
 	})
-	if errors.Is(err, zkclient.ErrTooLarge) {
+	switch {
+	case errors.Is(err, errOnlyValidating):
+		return nil
+	case errors.Is(err, zkclient.ErrTooLarge):
 		return configTooLarge(topic, err)
 	}
 	return storeError(topic, err)
