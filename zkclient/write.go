@@ -1,6 +1,7 @@
 package zkclient
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -162,9 +163,11 @@ func (s *Session) commitUnderBase(ctx context.Context, ops ...op) ([]zk.MultiRes
 
 // encode returns the JSON of a znode's data.
 func encode(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // Kafka writes <default> as it is
+	if err := encoder.Encode(value); err != nil {
 		panic(err) // only this package's own plain types come here
 	}
-	return data
+	return bytes.TrimSuffix(data.Bytes(), []byte("\n"))
 }
