@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"gregor/broker/api"
+	"gregor/broker/group"
 	"gregor/broker/metadata"
 	"gregor/broker/network"
 	"gregor/broker/replica"
@@ -82,6 +83,7 @@ type Broker struct {
 
 	controller   *controller.Controller
 	coordinators coordinators
+	groups       *group.Coordinator
 	transactions *txn.Coordinator
 
 	// life ends with errClosed, or with the fault that stops the broker.
@@ -159,8 +161,7 @@ func (b *Broker) serve() {
 	server := &api.Server{
 		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
 		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
-		Controller:   b.controller,
-		Transactions: b.transactions,
+		Controller: b.controller, Groups: b.groups, Transactions: b.transactions,
 	}
 	b.network = network.NewServer(&b.settings, server.Serve, b.logger)
 	for _, l := range b.listeners {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"gregor/broker/coordinator"
+	"gregor/broker/group"
 	"gregor/broker/txn"
 	"gregor/protocol"
 )
@@ -18,11 +19,12 @@ func (b *Broker) coordinatorOptions() coordinator.Options {
 
 // startCoordinators comes before the broker serves, and so before it leads anything.
 func (b *Broker) startCoordinators() {
+	b.groups = group.New(group.Options{Options: b.coordinatorOptions(), Settings: &b.settings.Groups, ZooKeeper: b.sessions.await})
 	b.transactions = txn.NewCoordinator(txn.Options{
 		Options: b.coordinatorOptions(), BrokerID: b.settings.ID, Settings: b.settings.Transactions,
-		Listener: b.settings.InterBrokerListener, Dial: b.dialAddress, ZooKeeper: b.sessions.await,
+		Listener: b.settings.InterBrokerListener, Dial: b.dialAddress, ZooKeeper: b.sessions.await, WriteOffsetsMarker: b.groups.WriteMarker,
 	})
-	b.coordinators = append(b.coordinators, b.transactions)
+	b.coordinators = coordinators{b.transactions, b.groups}
 }
 
 func (b *Broker) tenureChanged(tp protocol.TopicPartition) {

@@ -9,6 +9,10 @@ const (
 	// MaxPartitionsPerRequest bounds the partitions that one request may create.
 	MaxPartitionsPerRequest = 100_000
 
+	// MaxCommitBytes bounds the records of one offset commit, whatever
+	// max.message.bytes allows. A larger commit is refused.
+	MaxCommitBytes = 32 << 20
+
 	// MaxPropertiesFileBytes bounds a properties file. A larger one is refused.
 	MaxPropertiesFileBytes = 4 << 20
 )

@@ -47,16 +47,17 @@ func ParsePrefix(b []byte, maxRequestBytes int) (length int, interBroker bool, e
 	return SizeBytes + size, api.InterBroker || api.isBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
 }
 
-// Request is a request frame with its header parsed. Body aliases the frame.
+// Request is a request frame with its header parsed. ClientID and Body alias the frame.
 type Request struct {
 	API           *API
 	Version       int16
 	CorrelationID int32
+	ClientID      []byte
 	Body          []byte
 }
 
 // ParseRequest parses the header of a whole frame that ParsePrefix accepted.
-// With ErrUnsupportedVersion, only Body is missing from the result.
+// With ErrUnsupportedVersion, only ClientID and Body are missing from the result.
 func ParseRequest(frame []byte) (Request, error) {
 	r := kbin.Reader{Src: frame[SizeBytes:]}
 	request := Request{API: LookupAPI(kmsg.Key(r.Int16())), Version: r.Int16(), CorrelationID: r.Int32()}
@@ -64,7 +65,7 @@ func ParseRequest(frame []byte) (Request, error) {
 		return request, fmt.Errorf("%w: %v, where %d to %d are served", ErrUnsupportedVersion, request, api.MinVersion, api.MaxVersion)
 	}
 	if clientIDLength := r.Int16(); clientIDLength > 0 {
-		r.Span(int(clientIDLength))
+		request.ClientID = r.Span(int(clientIDLength))
 	}
 	if request.flexible() {
 		skipTags(&r)

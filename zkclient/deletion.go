@@ -113,6 +113,21 @@ func (d Deletions) refuse(errs map[string]error) {
 	}
 }
 
+// LiveTopicIDs returns the ids of those of the topics that exist and whose deletion
+// has not begun. It sees every write that came before, so an absent topic is truly gone.
+func (s *Session) LiveTopicIDs(ctx context.Context, names []string) (Batch[string, UUID], error) {
+	if err := s.catchUp(ctx); err != nil {
+		return Batch[string, UUID]{}, err
+	}
+	topics, err := readEach(ctx, names, s.topicID)
+	if err != nil {
+		return topics, err
+	}
+	deleted, err := s.DeletedTopics(ctx, slices.Collect(maps.Values(topics.Found)))
+	maps.DeleteFunc(topics.Found, func(_ string, id UUID) bool { return deleted[id] })
+	return topics, err
+}
+
 // topicID finds the id even of a topic that is malformed, or that an old tool has rewritten.
 func (s *Session) topicID(ctx context.Context, name string) (UUID, error) {
 	n, err := s.get(ctx, topicPath(name))

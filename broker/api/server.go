@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"gregor/broker/group"
 	"gregor/broker/metadata"
 	"gregor/broker/replica"
 	"gregor/broker/txn"
@@ -27,6 +28,7 @@ type Server struct {
 	Metadata     *metadata.Cache
 	Replicas     *replica.Manager
 	Controller   *controller.Controller
+	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	// ZooKeeper returns the broker's session, waiting for one if need be.
 	ZooKeeper func(context.Context) (*zkclient.Session, error)

@@ -19,15 +19,19 @@ type session struct {
 	ctx  context.Context
 	conn *network.Conn
 
+	// clientID is that of the request being handled, and aliases its frame.
+	clientID []byte
+
 	produces produceQueue
+	commits  []stagedCommit
 	fetch    fetchState
 }
 
 // Serve handles a connection's requests in order until it fails or ctx ends.
 //
 // Requests that arrived together are handled as a round: its produces are
-// appended together, and its responses leave in one write. Any other request
-// first waits for the produces before it.
+// appended together, its offset commits are awaited together, and its responses
+// leave in one write. Any other request first waits for the writes before it.
 func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 	s := &session{Server: srv, ctx: ctx, conn: conn}
 	defer s.fetch.close()
@@ -41,11 +45,11 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 			err = s.handle(frame)
 		}
 		if err == nil {
-			err = s.appendProduces()
+			err = errors.Join(s.finishCommits(), s.appendProduces())
 		}
 		if err != nil {
 			// Whatever came before the fault is still owed its answer.
-			return errors.Join(err, s.finishProduces(), conn.Flush())
+			return errors.Join(err, s.finishCommits(), s.finishProduces(), conn.Flush())
 		}
 		// A client that is slow to read its answers must not keep memory from others.
 		if conn.Release(false); s.produces.idle() {
@@ -58,6 +62,11 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 
 func (s *session) handle(frame []byte) error {
 	request, err := protocol.ParseRequest(frame)
+	if s.clientID = request.ClientID; err != nil || request.API.Key != kmsg.OffsetCommit {
+		if err := s.finishCommits(); err != nil {
+			return err
+		}
+	}
 	if err == nil && request.API.Key == kmsg.Produce {
 		return s.stageProduce(request)
 	}
@@ -117,6 +126,18 @@ var handlers = [kmsg.MaxKey + 1]handler{
 	kmsg.IncrementalAlterConfigs:    fallible((*session).incrementalAlterConfigs),
 	kmsg.DescribeLogDirs:            plain((*session).describeLogDirs),
 	kmsg.DescribeCluster:            fallible((*session).describeCluster),
+
+	kmsg.OffsetCommit:    (*session).stageCommit,
+	kmsg.TxnOffsetCommit: plain((*session).txnOffsetCommit),
+	kmsg.OffsetFetch:     plain((*session).offsetFetch),
+	kmsg.OffsetDelete:    plain((*session).offsetDelete),
+	kmsg.JoinGroup:       plain((*session).joinGroup),
+	kmsg.SyncGroup:       plain((*session).syncGroup),
+	kmsg.Heartbeat:       plain((*session).heartbeat),
+	kmsg.LeaveGroup:      plain((*session).leaveGroup),
+	kmsg.DescribeGroups:  plain((*session).describeGroups),
+	kmsg.ListGroups:      plain((*session).listGroups),
+	kmsg.DeleteGroups:    plain((*session).deleteGroups),
 }
 
 // fallible makes a handler of a function that fills in a response.

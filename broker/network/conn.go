@@ -50,6 +50,12 @@ func newConn(server *Server, listener string, conn net.Conn) *Conn {
 	return c
 }
 
+// ClientHost returns the client's address without its port.
+func (c *Conn) ClientHost() string {
+	host, _, _ := net.SplitHostPort(c.conn.RemoteAddr().String()) // listeners are TCP's
+	return host
+}
+
 // Abort ends the connection from any goroutine.
 func (c *Conn) Abort() { _ = c.conn.Close() }
 

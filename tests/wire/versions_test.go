@@ -46,6 +46,58 @@ var coreAPIs = map[kmsg.Key]func(t *testing.T, c *probe.Conn, version int16, top
 		request := createPartitionsRequest(c.CreateTopic(1, nil), 2)
 		return probe.Only(t, probe.Ask[*kmsg.CreatePartitionsResponse](c, version, request).Topics).ErrorCode
 	},
+	kmsg.OffsetCommit: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		return c.Commit(version, probe.CommitRequest(newGroup(c), topic, 1))
+	},
+	kmsg.OffsetFetch: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		fetched := c.FetchOffset(version, probe.OffsetFetchRequest(groupWithOffset(t, c, version, topic), topic, 0))
+		probe.Equal(t, "offset", fetched.Offset, 1)
+		return fetched.ErrorCode
+	},
+	kmsg.OffsetDelete: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		request := &kmsg.OffsetDeleteRequest{Group: groupWithOffset(t, c, 1, topic), Topics: []kmsg.OffsetDeleteRequestTopic{
+			{Topic: topic, Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{}}},
+		}}
+		return probe.Only(t, probe.Only(t, probe.Ask[*kmsg.OffsetDeleteResponse](c, version, request).Topics).Partitions).ErrorCode
+	},
+	kmsg.JoinGroup: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		m := c.Member(newGroup(c), topic)
+		return m.Joined(m.SendJoin(version)).ErrorCode
+	},
+	kmsg.SyncGroup: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		m := c.Member(newGroup(c), topic)
+		return probe.Ask[*kmsg.SyncGroupResponse](c, version, m.SyncRequest(m.Joined(m.SendJoin(0)).Members...)).ErrorCode
+	},
+	kmsg.Heartbeat: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		return c.Member(newGroup(c), topic).Enter().Heartbeat(version)
+	},
+	kmsg.LeaveGroup: func(_ *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		return c.Member(newGroup(c), topic).Enter().Leave(version)
+	},
+	kmsg.DescribeGroups: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		request := &kmsg.DescribeGroupsRequest{Groups: []string{c.Member(newGroup(c), topic).Enter().Join.Group}, IncludeAuthorizedOperations: true}
+		return probe.Only(t, probe.Ask[*kmsg.DescribeGroupsResponse](c, version, request).Groups).ErrorCode
+	},
+	kmsg.ListGroups: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		groupWithOffset(t, c, 1, topic)
+		return probe.Ask[*kmsg.ListGroupsResponse](c, version, &kmsg.ListGroupsRequest{}).ErrorCode
+	},
+	kmsg.DeleteGroups: func(t *testing.T, c *probe.Conn, version int16, topic string) int16 {
+		request := &kmsg.DeleteGroupsRequest{Groups: []string{groupWithOffset(t, c, 1, topic)}}
+		return probe.Only(t, probe.Ask[*kmsg.DeleteGroupsResponse](c, version, request).Groups).ErrorCode
+	},
+}
+
+func newGroup(c *probe.Conn) string {
+	group := probe.GroupName()
+	c.AwaitGroup(group)
+	return group
+}
+
+func groupWithOffset(t *testing.T, c *probe.Conn, commitVersion int16, topic string) string {
+	group := newGroup(c)
+	probe.Code(t, "OffsetCommit", c.Commit(commitVersion, probe.CommitRequest(group, topic, 1)), nil)
+	return group
 }
 
 // kafka28 has the highest version of each client API in Kafka 2.8, by key, with Fetch held at 11.
@@ -91,7 +143,7 @@ func TestFetchIsNotOfferedAtVersionsThatForbidOldFormatsOrNeedTopicIDs(t *testin
 }
 
 func TestEveryAdvertisedVersionAnswersWithNoSpareBytes(t *testing.T) {
-	b := start(t, nil)
+	b := start(t, probe.Settings{"offsets.topic.num.partitions": "1", "group.initial.rebalance.delay.ms": "0"})
 	c := b.Dial(t)
 	topic := c.CreateTopic(1, nil)
 	c.Produce(topic, variedRecords())
