@@ -50,6 +50,7 @@ type cluster struct {
 	warnings   warnings
 	// onISRWrite holds, by broker, what runs once before its next ISR change leaves for ZooKeeper.
 	onISRWrite [brokerCount]atomic.Pointer[func()]
+	taps       [brokerCount]atomic.Pointer[func(net.Conn) net.Conn]
 }
 
 const brokerCount = 4
@@ -68,10 +69,13 @@ func start(t *testing.T, settings probe.Settings) (k *cluster, a, b, c int32) {
 			return k.disks[id]
 		},
 		Wrap: func(from, to int32, conn net.Conn) net.Conn {
-			if to != brokertest.ZooKeeper {
-				return conn
+			if to == brokertest.ZooKeeper {
+				return isrWriteTap{conn, &k.onISRWrite[from]}
 			}
-			return isrWriteTap{conn, &k.onISRWrite[from]}
+			if tap := k.taps[from].Load(); tap != nil {
+				return (*tap)(conn)
+			}
+			return conn
 		},
 	})
 	k.zk, k.controller = k.Session(), k.Controller()
@@ -148,6 +152,9 @@ func (k *cluster) awaitISRWrites(id int32) {
 	p.reassign(id, k.controller)
 	p.awaitISR(id, k.controller)
 }
+
+// tapConnections wraps those that a broker makes to brokers from now on.
+func (k *cluster) tapConnections(id int32, wrap func(net.Conn) net.Conn) { k.taps[id].Store(&wrap) }
 
 // beforeISRWrite has f run, and so hold up, a broker's next ISR change on its way to ZooKeeper.
 func (k *cluster) beforeISRWrite(id int32, f func()) { k.onISRWrite[id].Store(&f) }
