@@ -52,7 +52,7 @@ func (b *Broker) admit(stored map[string]string) assignments {
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		s := brokerSetting(key)
 		if s == nil || !s.changesLive() {
-			b.Notices = append(b.Notices, Notice{Warning: true, Text: fmt.Sprintf("the dynamic setting %.100q is ignored; remove it with kafka-configs.sh", key)})
+			b.Notices = append(b.Notices, Notice{Warning: true, Text: fmt.Sprintf("the dynamic setting %.100q is ignored; remove it with kafka-configs.sh --zookeeper", key)})
 			if s == nil || s.inert == "" {
 				continue
 			}
@@ -95,6 +95,12 @@ func ValidateDynamic(settings map[string]string, wholeCluster bool) error {
 // IsDrained reports whether a broker with these settings of its own is being removed.
 func IsDrained(own map[string]string) bool {
 	return strings.EqualFold(strings.TrimSpace(own[BrokerDrained]), "true")
+}
+
+// IsSecret reports whether a broker's setting may hold a password. An unknown one may.
+func IsSecret(key string) bool {
+	s := brokerSetting(key)
+	return s == nil || s.kind.typ == TypePassword
 }
 
 // brokerSetting finds a key as ZooKeeper must spell it, or returns nil.

@@ -84,7 +84,7 @@ func (m *machine) advance() {
 		return
 	}
 	touched := slices.SortedFunc(maps.Values(m.round.touched), func(a, b *partition) int {
-		return compareNames(a.TopicPartition, b.TopicPartition)
+		return zkclient.TopicPartition.Compare(a.TopicPartition, b.TopicPartition)
 	})
 	var unread []zkclient.TopicPartition
 	for _, p := range touched {

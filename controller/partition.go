@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"slices"
 
 	"gregor/protocol"
@@ -82,10 +81,6 @@ type replica struct {
 
 // neverLed is the stored state of a partition that has no state znode yet.
 var neverLed = zkclient.PartitionState{Leader: zkclient.NoLeader, LeaderEpoch: -1, Version: zkclient.NoVersion}
-
-func compareNames(a, b zkclient.TopicPartition) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-}
 
 // isISRKnown is false once a state has been lost. Kafka, too, may leave an ISR empty.
 func (p *partition) isISRKnown() bool { return len(p.stored.ISR)+len(p.stored.Eligible) > 0 }

@@ -31,7 +31,7 @@ func (e reassignmentsListed) applyTo(m *machine) {
 	if len(e.targets) == 0 {
 		m.round.struck = zkclient.Targets{}
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(e.targets), compareNames) {
+	for _, name := range slices.SortedFunc(maps.Keys(e.targets), zkclient.TopicPartition.Compare) {
 		p, target := m.partition(name), e.targets[name]
 		if p != nil && p.listed != nil && slices.Equal(p.listed, target) {
 			continue

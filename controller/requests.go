@@ -24,7 +24,7 @@ type Outcomes map[zkclient.TopicPartition]error
 // returns the replicated partitions that the broker still leads, for want of a successor.
 func (c *Controller) ShutDown(ctx context.Context, brokerID int32, brokerEpoch int64) ([]zkclient.TopicPartition, error) {
 	remaining, err := c.ask(ctx, shutdownRequested{brokerID, brokerEpoch})
-	return slices.SortedFunc(maps.Keys(remaining), compareNames), err
+	return slices.SortedFunc(maps.Keys(remaining), zkclient.TopicPartition.Compare), err
 }
 
 // ElectLeaders holds elections for the partitions, or with nil for all that need one.

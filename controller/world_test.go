@@ -200,7 +200,7 @@ func (w *world) perform(a action) event {
 	case writeAssignments:
 		return w.assign(a.topics)
 	case strike:
-		w.note("strike %v", slices.SortedFunc(maps.Keys(a.done), compareNames))
+		w.note("strike %v", slices.SortedFunc(maps.Keys(a.done), zkclient.TopicPartition.Compare))
 		maps.DeleteFunc(w.listed, func(p zkclient.TopicPartition, target []int32) bool { return slices.Equal(a.done[p], target) })
 	case scheduleRebalance:
 		w.note("schedule a rebalance")
@@ -209,7 +209,7 @@ func (w *world) perform(a action) event {
 	case respond:
 		w.response = a
 		w.note("respond %v", protocol.CodeOf(a.err))
-		for _, p := range slices.SortedFunc(maps.Keys(a.outcomes), compareNames) {
+		for _, p := range slices.SortedFunc(maps.Keys(a.outcomes), zkclient.TopicPartition.Compare) {
 			w.note("  %v %v", p, protocol.CodeOf(a.outcomes[p]))
 		}
 	case connect:

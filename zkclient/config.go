@@ -77,6 +77,21 @@ func (s *Session) BrokerConfigs(ctx context.Context, ids []int32) (Batch[int32, 
 	})
 }
 
+// ConfiguredBrokerIDs returns, in order, the brokers that have a config znode, AllBrokers among them.
+func (s *Session) ConfiguredBrokerIDs(ctx context.Context) ([]int32, error) {
+	names, err := s.children(ctx, brokerConfigsPath)
+	var ids []int32
+	for _, name := range names {
+		if name == brokerEntity(AllBrokers) {
+			ids = append(ids, AllBrokers)
+		} else if id, err := parseIndex(name); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids, err
+}
+
 // UpdateBrokerConfig is UpdateTopicConfig for a broker, which need not exist.
 func (s *Session) UpdateBrokerConfig(ctx context.Context, id int32, edit func(config map[string]string) error) error {
 	for {

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -102,7 +101,7 @@ func (s *session) changeConfig(change configChange, validateOnly bool) error {
 				return settings.DescribeTopic(nil), nil
 			}), validateOnly)
 		case kmsg.ConfigResourceTypeBroker:
-			id, err := brokerNamed(change.name)
+			id, err := admin.BrokerNamed(change.name)
 			if err != nil {
 				return err
 			}
@@ -113,17 +112,6 @@ func (s *session) changeConfig(change configChange, validateOnly bool) error {
 		}
 		return hasNoSettings(change.kind)
 	})
-}
-
-func brokerNamed(name string) (int32, error) {
-	if name == "" {
-		return zkclient.AllBrokers, nil
-	}
-	id, err := strconv.ParseUint(name, 10, 31)
-	if err != nil {
-		return 0, protocol.Errorf(protocol.InvalidRequest, "%q is not a broker's id; give a number, or no name for all brokers", name)
-	}
-	return int32(id), nil
 }
 
 func checkOperations(operations []configOperation) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"gregor/conf"
 	"gregor/protocol"
@@ -21,6 +22,18 @@ func LiveSettings(ctx context.Context, session *zkclient.Session, static *conf.B
 		Own: stored.Found[static.ID], Cluster: stored.Found[zkclient.AllBrokers],
 		Unreadable: errors.Join(stored.Unreadable[static.ID], stored.Unreadable[zkclient.AllBrokers]),
 	}), nil
+}
+
+// BrokerNamed returns the id that a resource's name stands for. No name is zkclient.AllBrokers.
+func BrokerNamed(name string) (int32, error) {
+	if name == "" {
+		return zkclient.AllBrokers, nil
+	}
+	id, err := strconv.ParseUint(name, 10, 31)
+	if err != nil {
+		return 0, protocol.Errorf(protocol.InvalidRequest, "%q is not a broker's id; give a number from 0 up", name)
+	}
+	return int32(id), nil
 }
 
 // EditBrokerConfig changes the dynamic settings of a broker or of zkclient.AllBrokers, all or none, and tells

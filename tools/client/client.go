@@ -32,6 +32,8 @@ const (
 	plaintextOnly = "the tools speak neither TLS nor SASL; remove it and use a PLAINTEXT listener"
 )
 
+var errNoBroker = errors.New("the cluster lists no live broker; wait until one has started")
+
 // Client is a connection to a cluster of which at least one broker has answered.
 type Client struct {
 	*kgo.Client
@@ -118,7 +120,7 @@ func (c *Client) probe(ctx context.Context, servers []string, patience time.Dura
 		return err
 	}
 	if len(metadata.Brokers) == 0 {
-		return errors.New("the cluster lists no live broker; wait until one has started")
+		return errNoBroker
 	}
 	var addresses []string
 	var brokers []*kgo.Broker

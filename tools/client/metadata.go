@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,6 +24,18 @@ func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]kms
 		}
 	}
 	return response.Topics, nil
+}
+
+// LiveBrokers returns the live brokers in order of id. There is at least one.
+func (c *Client) LiveBrokers(ctx context.Context) ([]kmsg.MetadataResponseBroker, error) {
+	response, err := metadataRequest([]string{}).RequestWith(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Brokers) == 0 {
+		return nil, errNoBroker
+	}
+	return slices.SortedFunc(slices.Values(response.Brokers), func(a, b kmsg.MetadataResponseBroker) int { return cmp.Compare(a.NodeID, b.NodeID) }), nil
 }
 
 func metadataRequest(names []string) *kmsg.MetadataRequest {

@@ -14,14 +14,13 @@ import (
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/tools/client"
+	"gregor/tools/manage"
 )
 
 var errEmptyAnswer = errors.New("the broker's answer leaves out the topic; check the outcome with --describe")
 
 // brokerCluster works through Kafka's admin requests.
 type brokerCluster struct{ client *client.Client }
-
-func (c brokerCluster) close() { c.client.Close() }
 
 func (c brokerCluster) names(ctx context.Context) ([]string, error) {
 	topics, err := c.client.Topics(ctx, nil, false)
@@ -126,6 +125,10 @@ func (c brokerCluster) addPartitions(ctx context.Context, name string, total int
 		return errEmptyAnswer
 	}
 	return client.Refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
+}
+
+func (c brokerCluster) alterConfig(ctx context.Context, change manage.Change) error {
+	return manage.Brokers{Client: c.client}.Alter(ctx, change)
 }
 
 func (c brokerCluster) delete(ctx context.Context, name string) (string, error) {

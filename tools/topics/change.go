@@ -13,6 +13,7 @@ import (
 	"gregor/controller/admin"
 	"gregor/tools/cli"
 	"gregor/tools/client"
+	"gregor/tools/manage"
 )
 
 var errNoTopic = errors.New("no topic is named; give --topic")
@@ -50,8 +51,6 @@ func (o *options) alter() (work, error) {
 	switch {
 	case !o.given("topic"):
 		return nil, errNoTopic
-	case changesConfig && !o.given("zookeeper"):
-		return nil, errors.New("--alter changes overrides only through ZooKeeper; give --zookeeper in place of --bootstrap-server")
 	case o.given("replica-assignment") && !o.given("partitions"):
 		return nil, errors.New("--replica-assignment places new partitions; add --partitions with the new total")
 	case !changesConfig && !o.given("partitions"):
@@ -92,8 +91,7 @@ func (o *options) alter() (work, error) {
 // alterTopic finishes its changes even if nobody reads the output, and so drops write errors.
 func (o *options) alterTopic(ctx context.Context, cluster cluster, topic description, assignment [][]int32, config map[string]string) error {
 	if o.given("config", "delete-config") {
-		// alter has made sure that this is ZooKeeper.
-		if err := admin.AlterTopicConfig(ctx, cluster.(zooKeeperCluster).session, topic.name, config, o.deleteConfig); err != nil {
+		if err := cluster.alterConfig(ctx, manage.Change{Resource: manage.Topic(topic.name), Set: config, Remove: o.deleteConfig}); err != nil {
 			return err
 		}
 		fmt.Fprintf(o.cmd.OutOrStdout(), "Updated config for topic %q.\n", topic.name)

@@ -39,6 +39,9 @@ func (o *options) onMatching(mustMatch bool, do func(context.Context, cluster, [
 		if mustMatch && !o.ifExists {
 			return fmt.Errorf("topic %q does not exist; see --list for those that do, or add --if-exists", o.topic)
 		}
+		if o.json {
+			return o.printf("[]\n")
+		}
 		return nil
 	}, nil
 }
@@ -48,6 +51,9 @@ func (o *options) list() (work, error) {
 		marked, err := cluster.markedForDeletion(ctx)
 		if err != nil {
 			return err
+		}
+		if o.json {
+			return o.printf("%s", listJSON(names, marked))
 		}
 		for i, name := range names {
 			if slices.Contains(marked, name) {
@@ -71,7 +77,7 @@ func (o *options) describe() (work, error) {
 		wanted = append(wanted, troubles[flag])
 	}
 	return o.onMatching(o.given("topic"), func(ctx context.Context, cluster cluster, names []string) error {
-		topics, err := cluster.describe(ctx, names)
+		described, err := cluster.describe(ctx, names)
 		if err != nil {
 			return err
 		}
@@ -79,60 +85,66 @@ func (o *options) describe() (work, error) {
 		if err != nil {
 			return err
 		}
-		slices.SortFunc(topics, func(a, b description) int { return cmp.Compare(a.name, b.name) })
+		topics := o.narrow(described, wanted)
+		if o.json {
+			return o.printf("%s", describeJSON(topics, marked))
+		}
 		var table strings.Builder
 		for _, topic := range topics {
-			if len(wanted) == 0 && (!o.withOverrides || len(topic.overrides) > 0) {
+			if len(wanted) == 0 {
 				writeHeading(&table, topic, slices.Contains(marked, topic.name))
 			}
-			if !o.withOverrides {
-				writePartitions(&table, topic, wanted)
-			}
+			writePartitions(&table, topic)
 		}
 		return o.printf("%s", table.String())
 	})
 }
 
-// writePartitions writes those with any of the wanted troubles or, if none is wanted, all.
-func writePartitions(table *strings.Builder, topic description, wanted []trouble) {
-	slices.SortFunc(topic.partitions, func(a, b partition) int { return cmp.Compare(a.id, b.id) })
-	for _, p := range topic.partitions {
+// shownTopic is a topic with those of its partitions that the flags select.
+type shownTopic struct {
+	description
+	shown []partition
+}
+
+// narrow keeps, in order, the partitions with any of the wanted troubles or, if none is wanted, all.
+func (o *options) narrow(topics []description, wanted []trouble) (narrowed []shownTopic) {
+	slices.SortFunc(topics, func(a, b description) int { return cmp.Compare(a.name, b.name) })
+	for _, topic := range topics {
+		slices.SortFunc(topic.partitions, func(a, b partition) int { return cmp.Compare(a.id, b.id) })
+		shown := slices.DeleteFunc(slices.Clone(topic.partitions), func(p partition) bool {
+			return o.withOverrides || len(wanted) > 0 && !slices.ContainsFunc(wanted, func(t trouble) bool { return t.afflicts(p, topic.minISR) })
+		})
+		if len(shown) > 0 || o.withOverrides && len(topic.overrides) > 0 {
+			narrowed = append(narrowed, shownTopic{topic, shown})
+		}
+	}
+	return narrowed
+}
+
+func writePartitions(table *strings.Builder, topic shownTopic) {
+	for _, p := range topic.shown {
 		leader := strconv.Itoa(int(p.leader))
 		if p.leader == zkclient.NoLeader {
 			leader = "none"
 		}
-		if len(wanted) == 0 || slices.ContainsFunc(wanted, func(t trouble) bool { return t.afflicts(p, topic.minISR) }) {
-			fmt.Fprintf(table, "\tTopic: %s\tPartition: %d\tLeader: %s\tReplicas: %s\tIsr: %s\n",
-				topic.name, p.id, leader, joinIDs(p.replicas), joinIDs(p.isr))
-		}
+		fmt.Fprintf(table, "\tTopic: %s\tPartition: %d\tLeader: %s\tReplicas: %s\tIsr: %s\n",
+			topic.name, p.id, leader, cli.Join(p.replicas, ","), cli.Join(p.isr, ","))
 	}
 }
 
-func writeHeading(table *strings.Builder, topic description, marked bool) {
+func writeHeading(table *strings.Builder, topic shownTopic, marked bool) {
 	fmt.Fprintf(table, "Topic: %s", topic.name)
 	if !topic.id.IsZero() {
 		fmt.Fprintf(table, "\tTopicId: %s", topic.id)
-	}
-	factor := 0
-	if len(topic.partitions) > 0 {
-		factor = topic.partitions[0].factor()
 	}
 	var overrides []string
 	for _, key := range slices.Sorted(maps.Keys(topic.overrides)) {
 		overrides = append(overrides, key+"="+topic.overrides[key])
 	}
 	fmt.Fprintf(table, "\tPartitionCount: %d\tReplicationFactor: %d\tConfigs: %s",
-		len(topic.partitions), factor, strings.Join(overrides, ","))
+		len(topic.partitions), topic.factor(), strings.Join(overrides, ","))
 	if marked {
 		table.WriteString("\tMarkedForDeletion: true")
 	}
 	table.WriteString("\n")
-}
-
-func joinIDs(ids []int32) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = strconv.Itoa(int(id))
-	}
-	return strings.Join(texts, ",")
 }

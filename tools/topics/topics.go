@@ -13,6 +13,7 @@ import (
 	"gregor/controller/admin"
 	"gregor/tools/cli"
 	"gregor/tools/client"
+	"gregor/tools/manage"
 	"gregor/zkclient"
 )
 
@@ -24,11 +25,11 @@ type cluster interface {
 	create(ctx context.Context, topic admin.NewTopic) error
 	// addPartitions takes the replicas of the new partitions only, or none.
 	addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error
+	alterConfig(ctx context.Context, change manage.Change) error
 	// delete returns what to tell the user.
 	delete(ctx context.Context, name string) (string, error)
 	// markedForDeletion returns the topics that are to go but still can be seen.
 	markedForDeletion(ctx context.Context) ([]string, error)
-	close()
 }
 
 type description struct {
@@ -37,6 +38,13 @@ type description struct {
 	overrides  map[string]string
 	minISR     int // known only to brokers
 	partitions []partition
+}
+
+func (d description) factor() int {
+	if len(d.partitions) == 0 {
+		return 0
+	}
+	return d.partitions[0].factor()
 }
 
 type partition struct {
@@ -53,9 +61,8 @@ func (p partition) factor() int { return len(p.replicas) - p.adding }
 const unset = -1
 
 type options struct {
-	cmd       *cobra.Command
-	client    *client.Flags
-	zooKeeper string
+	cmd    *cobra.Command
+	target *client.Target
 
 	topic             string
 	partitions        int32
@@ -64,7 +71,7 @@ type options struct {
 	config            []string
 	deleteConfig      []string
 
-	ifExists, ifNotExists, excludeInternal, withOverrides bool
+	ifExists, ifNotExists, excludeInternal, withOverrides, json bool
 }
 
 // An action checks its flags before anything is dialled, and returns the work to do.
@@ -82,11 +89,11 @@ var (
 	filterFlags  = append([]string{"topics-with-overrides"}, troubleFlags...)
 
 	actions = map[string]action{
-		"create":   {"create a topic", (*options).create, append([]string{"delete-config", "if-exists"}, filterFlags...)},
+		"create":   {"create a topic", (*options).create, append([]string{"delete-config", "if-exists", "json"}, filterFlags...)},
 		"list":     {"list topics", (*options).list, slices.Concat(shapeFlags, filterFlags)},
-		"delete":   {"delete topics and their records", (*options).delete, slices.Concat(shapeFlags, filterFlags)},
+		"delete":   {"delete topics and their records", (*options).delete, slices.Concat(shapeFlags, filterFlags, []string{"json"})},
 		"describe": {"show topics' overrides and partitions", (*options).describe, shapeFlags},
-		"alter":    {"add partitions or change overrides", (*options).alter, append([]string{"replication-factor", "if-not-exists"}, filterFlags...)},
+		"alter":    {"add partitions or change overrides", (*options).alter, append([]string{"replication-factor", "if-not-exists", "json"}, filterFlags...)},
 	}
 )
 
@@ -99,12 +106,11 @@ func Command() *cobra.Command {
 		Args:  cli.MaxArgs(0),
 		RunE:  func(*cobra.Command, []string) error { return o.run() },
 	}
-	o.client = client.AdminFlags(o.cmd)
+	o.target = client.TargetFlags(o.cmd)
 	flags := o.cmd.Flags()
 	for name, action := range actions {
 		flags.Bool(name, false, action.usage)
 	}
-	flags.StringVar(&o.zooKeeper, "zookeeper", "", "work on ZooKeeper directly, at `host:port,.../chroot`")
 	flags.StringVar(&o.topic, "topic", "", "the topic's `name` or, except with --create, a regular expression")
 	cli.IntFlag(o.cmd, &o.partitions, "partitions", 1, "how many partitions the topic is to have")
 	cli.IntFlag(o.cmd, &o.replicationFactor, "replication-factor", 1, "how many brokers hold each partition")
@@ -118,6 +124,7 @@ func Command() *cobra.Command {
 	for name, trouble := range troubles {
 		flags.Bool(name, false, "describe only partitions "+trouble.usage)
 	}
+	flags.BoolVar(&o.json, "json", false, "print the list or the descriptions as JSON")
 	flags.Bool("force", false, "accepted, but has no effect")
 	return o.cmd
 }
@@ -135,40 +142,11 @@ func (o *options) run() error {
 		return err
 	}
 
-	var cluster cluster
-	timeout := client.DefaultTimeout
-	if o.given("zookeeper") {
-		if err := cli.Exclude(o.cmd, "zookeeper", "bootstrap-server", "command-config"); err != nil {
-			return err
-		}
-		session, err := client.ConnectZooKeeper(o.cmd.Context(), o.zooKeeper)
-		if err != nil {
-			return err
-		}
-		cluster = zooKeeperCluster{session}
-	} else {
-		c, err := o.connectBrokers()
-		if err != nil {
-			return err
-		}
-		cluster, timeout = brokerCluster{c}, c.Timeout
-	}
-	defer cluster.close()
-
-	ctx, cancel := context.WithTimeout(o.cmd.Context(), timeout)
-	defer cancel()
-	return client.Explain(work(ctx, cluster))
-}
-
-func (o *options) connectBrokers() (*client.Client, error) {
-	if !o.given("bootstrap-server", "command-config") {
-		return nil, fmt.Errorf("no cluster is named; give --bootstrap-server or --zookeeper, with host:port")
-	}
-	properties, err := o.client.Properties()
-	if err != nil {
-		return nil, err
-	}
-	return client.Connect(o.cmd, properties)
+	return o.target.Run(
+		func(ctx context.Context, c *client.Client) error { return work(ctx, brokerCluster{c}) },
+		func(ctx context.Context, session *zkclient.Session) error {
+			return work(ctx, zooKeeperCluster{session})
+		})
 }
 
 func (o *options) given(flags ...string) bool { return len(cli.Given(o.cmd, flags...)) > 0 }

@@ -139,7 +139,6 @@ func TestMistakesAreCaughtBeforeDialling(t *testing.T) {
 		"B --create --topic t --replica-assignment x": "not a broker id",
 		"B --alter --topic t":                         "nothing to alter",
 		"B --alter --partitions 2":                    "give --topic",
-		"B --alter --topic t --config k=v":            "--zookeeper",
 		"Z --alter --topic t --delete-config k=v":     "not one key",
 		"B --delete":                                                "give --topic",
 		"B --delete --topic t --partitions 1":                       "cannot be used",

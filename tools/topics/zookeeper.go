@@ -8,13 +8,12 @@ import (
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/tools/client"
+	"gregor/tools/manage"
 	"gregor/zkclient"
 )
 
 // zooKeeperCluster works on the znodes, and so needs no broker to answer.
 type zooKeeperCluster struct{ session *zkclient.Session }
-
-func (c zooKeeperCluster) close() { c.session.Close() }
 
 func (c zooKeeperCluster) names(ctx context.Context) ([]string, error) {
 	return c.session.TopicNames(ctx)
@@ -78,6 +77,10 @@ func (c zooKeeperCluster) create(ctx context.Context, topic admin.NewTopic) erro
 func (c zooKeeperCluster) addPartitions(ctx context.Context, name string, total int32, assignment [][]int32) error {
 	_, err := admin.AddPartitions(ctx, c.session, name, total, assignment, false)
 	return err
+}
+
+func (c zooKeeperCluster) alterConfig(ctx context.Context, change manage.Change) error {
+	return manage.ZooKeeper{Session: c.session}.Alter(ctx, change)
 }
 
 // delete cannot tell whether the controller will act, as its settings are not in ZooKeeper.
