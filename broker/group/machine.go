@@ -218,7 +218,7 @@ func (m *machine) nextTick() (next time.Time) {
 // tick acts on the deadlines that have passed, in their order.
 func (m *machine) tick() {
 	for next := m.nextTick(); !next.IsZero() && !next.After(m.now); next = m.nextTick() {
-		if m.rebalance != nil && m.rebalance.due.Equal(next) {
+		if len(m.deadlines) == 0 || m.deadlines[0].deadline.After(next) {
 			m.endWait()
 		} else if mb := m.deadlines[0]; m.invited[mb.MemberID] == mb {
 			m.uninvite(mb)

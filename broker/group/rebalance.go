@@ -162,7 +162,9 @@ func (m *machine) resume() {
 	for _, mb := range m.members {
 		m.renew(mb)
 	}
-	if len(m.members) > 0 && (m.leader == nil || len(m.members) > m.settings.MaxSize) {
-		m.prepareRebalance("it has no leader, or is over group.max.size")
+	if len(m.members) > m.settings.MaxSize {
+		m.prepareRebalance("it is over group.max.size")
+	} else if len(m.members) > 0 && m.leader == nil {
+		m.prepareRebalance("its record names no leader")
 	}
 }
