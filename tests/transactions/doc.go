@@ -1,0 +1,2 @@
+// Package transactions runs real transactional clients against a cluster that fails.
+package transactions
