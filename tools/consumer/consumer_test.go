@@ -139,16 +139,20 @@ func TestRefusals(t *testing.T) {
 	c := start(t, nil)
 	c.produce("--topic t", "a")
 	for args, want := range map[string]string{
-		"":                                   "give --topic",
-		"--topic t --partition 1":            "no partition 1",
-		"--topic t --offset 1":               "add --partition",
-		"--topic t --partition 0 --offset x": "earliest, latest",
-		"--topic t --group g":                "without a group",
-		"--topic t --formatter Mine":         "not supported",
-		"--topic bad!":                       "bad!",
-		"--topic t --consumer-property group.id=g":            "without a group",
-		"--topic t --property value.deserializer=Long":        "not supported",
-		"--topic t --partition 0 --offset 1 --from-beginning": "cannot be used",
+		"":                                              "give --topic",
+		"--topic t --partition 1":                       "no partition 1",
+		"--topic t --offset 1":                          "add --partition",
+		"--topic t --partition 0 --offset x":            "earliest, latest",
+		"--topic t --group g --partition 0":             "leave out --partition",
+		"--topic t --group=":                            "--group is empty",
+		"--topic t --zookeeper localhost:1":             "cannot be used with --zookeeper",
+		"--topic t --group g --delete-consumer-offsets": "needs --zookeeper",
+		"--topic t --formatter kafka.coordinator.group.GroupMetadataManager": "single quotes",
+		"--topic t --formatter Mine":                                         "not supported",
+		"--topic bad!":                                                       "bad!",
+		"--topic t --group g --consumer-property partition.assignment.strategy=Mine": "use RangeAssignor",
+		"--topic t --property value.deserializer=Long":                               "not supported",
+		"--topic t --partition 0 --offset 1 --from-beginning":                        "cannot be used",
 	} {
 		c.consume(args).Wait(t).Fails(t, want)
 	}

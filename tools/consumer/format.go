@@ -1,25 +1,54 @@
 package consumer
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gregor/tools/cli"
+	"gregor/tools/internaltopics"
 )
 
-// formatter prints a record as Kafka's DefaultMessageFormatter does.
-type formatter struct {
+// A formatter appends a record's text to out. With an error it appends nothing.
+type formatter interface {
+	appendRecord(out []byte, record *kgo.Record) ([]byte, error)
+}
+
+// newFormatter goes by the class's own name, since Kafka has moved them between
+// packages. Those in the package of 3.9 print JSON.
+func newFormatter(class string, properties *cli.Properties) (formatter, error) {
+	asJSON := strings.HasPrefix(class, "org.apache.kafka.tools.consumer.")
+	switch class[strings.LastIndexAny(class, ".$")+1:] {
+	case "DefaultMessageFormatter":
+		return newDefaultFormatter(properties), nil
+	case "NoOpMessageFormatter":
+		return &defaultFormatter{}, nil
+	case "OffsetsMessageFormatter":
+		return internalFormatter[internaltopics.OffsetCommit]{internaltopics.DecodeGroups, asJSON}, nil
+	case "GroupMetadataMessageFormatter":
+		return internalFormatter[internaltopics.GroupMetadata]{internaltopics.DecodeGroups, asJSON}, nil
+	case "TransactionLogMessageFormatter":
+		return internalFormatter[internaltopics.Transaction]{internaltopics.DecodeTransactions, asJSON}, nil
+	case "GroupMetadataManager", "OffsetManager", "TransactionLog":
+		return nil, fmt.Errorf("--formatter %q lacks the part from its $ on, which the shell took; put the name in single quotes", class)
+	}
+	return nil, fmt.Errorf("--formatter %q is not supported: Java classes cannot be loaded; shape the lines with --property, or see --help", class)
+}
+
+// defaultFormatter prints a record as Kafka's DefaultMessageFormatter does. Its zero value prints nothing.
+type defaultFormatter struct {
 	timestamp, partition, offset, headers, key, value bool
 
 	keySeparator, lineSeparator, headersSeparator, nullLiteral string
 }
 
-func newFormatter(properties *cli.Properties) *formatter {
+func newDefaultFormatter(properties *cli.Properties) *defaultFormatter {
 	for _, key := range []string{"key.deserializer", "value.deserializer", "headers.deserializer"} {
 		checkDeserializer(properties, key)
 	}
-	return &formatter{
+	return &defaultFormatter{
 		timestamp:        properties.Bool("print.timestamp", false),
 		partition:        properties.Bool("print.partition", false),
 		offset:           properties.Bool("print.offset", false),
@@ -40,8 +69,7 @@ func checkDeserializer(properties *cli.Properties, key string) {
 	}
 }
 
-// appendRecord appends a record's line to out.
-func (f *formatter) appendRecord(out []byte, record *kgo.Record) []byte {
+func (f *defaultFormatter) appendRecord(out []byte, record *kgo.Record) ([]byte, error) {
 	separator := ""
 	field := func(label string) {
 		out = append(append(out, separator...), label...)
@@ -79,10 +107,10 @@ func (f *formatter) appendRecord(out []byte, record *kgo.Record) []byte {
 		field("")
 		out = f.appendNullable(out, record.Value)
 	}
-	return append(out, f.lineSeparator...)
+	return append(out, f.lineSeparator...), nil
 }
 
-func (f *formatter) appendHeaders(out []byte, headers []kgo.RecordHeader) []byte {
+func (f *defaultFormatter) appendHeaders(out []byte, headers []kgo.RecordHeader) []byte {
 	if len(headers) == 0 {
 		return append(out, "NO_HEADERS"...)
 	}
@@ -95,7 +123,7 @@ func (f *formatter) appendHeaders(out []byte, headers []kgo.RecordHeader) []byte
 	return out
 }
 
-func (f *formatter) appendNullable(out, field []byte) []byte {
+func (f *defaultFormatter) appendNullable(out, field []byte) []byte {
 	if field == nil {
 		return append(out, f.nullLiteral...)
 	}

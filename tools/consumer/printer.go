@@ -1,14 +1,13 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,43 +16,54 @@ import (
 )
 
 const (
-	writeBytes = 64 << 10
-
 	// stalledOutputGrace is how long a signal waits for output that nobody is reading.
 	stalledOutputGrace = time.Second
 
 	// lastWordTimeout is how long a cluster has to show that its silence was only a lack of records.
 	lastWordTimeout = 5 * time.Second
+
+	// rebalanceCheck is how often a wait that has run out looks whether the group has settled.
+	rebalanceCheck = 20 * time.Millisecond
 )
 
-// printer writes what the client fetches to standard output.
+// printer writes what a reader polls to standard output.
 type printer struct {
-	cmd       *cobra.Command
-	client    *client.Client
-	formatter *formatter
-	limit     int64
-	idle      time.Duration
-
-	buffer   []byte
-	buffered int64 // records in buffer
-	printed  atomic.Int64
+	*subscription
+	out        *output
+	limit      int64
+	idle       time.Duration
+	skipErrors bool
 }
 
-func (p *printer) run(s *subscription) error {
+func (p *printer) run() error {
 	signalled := p.cmd.Context()
-	if err := s.begin(signalled); err != nil {
-		return err
+	err := p.begin(signalled)
+	if err == nil {
+		err = p.printUntilStopped(signalled)
 	}
+	printed := p.out.close()
+	if errors.Is(err, cli.ErrOutputClosed) {
+		err = nil
+	}
+	if err = errors.Join(err, p.reader.finish(context.WithoutCancel(signalled))); err == nil || printed > 0 {
+		fmt.Fprintf(p.cmd.ErrOrStderr(), "Processed a total of %d messages\n", printed)
+	}
+	return err
+}
+
+func (p *printer) printUntilStopped(signalled context.Context) error {
 	ctx, stop := context.WithCancel(signalled)
-	var following sync.WaitGroup
+	var background sync.WaitGroup
 	var followErr error
-	following.Go(func() {
-		if err := s.follow(ctx); err != nil && ctx.Err() == nil {
+	background.Go(func() {
+		if err := p.follow(ctx); err != nil && ctx.Err() == nil {
 			followErr = err
 			stop()
 		}
 	})
-
+	if p.out.ledger != nil {
+		background.Go(func() { p.out.ledger.keep(ctx) })
+	}
 	go func() {
 		if cli.AwaitOutputClosed(ctx, p.cmd) {
 			stop()
@@ -72,36 +82,40 @@ func (p *printer) run(s *subscription) error {
 		}
 	}
 	stop()
-	following.Wait()
-
-	if errors.Is(err, cli.ErrOutputClosed) {
-		err = nil
-	}
-	if err = errors.Join(err, followErr); err == nil || p.printed.Load() > 0 {
-		fmt.Fprintf(p.cmd.ErrOrStderr(), "Processed a total of %d messages\n", p.printed.Load())
-	}
-	return err
+	background.Wait()
+	return cmp.Or(followErr, err)
 }
 
 // print returns nil at the limit, after the idle time, and when ctx ends.
 func (p *printer) print(ctx context.Context) error {
-	for deadline := time.Now().Add(p.idle); p.printed.Load() < p.limit; {
-		poll, cancel := context.WithDeadline(ctx, deadline)
-		fetches := p.client.PollFetches(poll)
-		cancel()
-		before := p.printed.Load()
-		if err := p.write(ctx, fetches); err != nil {
+	lastRecord := time.Now()
+	for deadline := lastRecord.Add(p.idle); !p.finished(ctx); {
+		fetches, err := p.reader.poll(ctx, deadline)
+		if err != nil {
 			return err
 		}
-		if p.finished(ctx) {
-			break
+		before := p.out.taken
+		if err := p.write(ctx, fetches); err != nil || p.finished(ctx) {
+			return err
 		}
 		if err := p.check(fetches); err != nil {
 			return err
 		}
-		if p.printed.Load() > before {
-			deadline = time.Now().Add(p.idle)
-		} else if !time.Now().Before(deadline) {
+		now := time.Now()
+		if p.out.taken > before {
+			lastRecord, deadline = now, now.Add(p.idle)
+			continue
+		}
+		// Time spent in a rebalance says nothing about the topic.
+		switch since, ready := p.reader.readySince(); {
+		case now.Before(deadline):
+		case !ready && now.Sub(lastRecord) > p.idle+p.client.Timeout:
+			return fmt.Errorf("the group has not finished rebalancing in %v; see kafka-consumer-groups.sh --describe, or raise default.api.timeout.ms", p.client.Timeout)
+		case !ready:
+			deadline = now.Add(rebalanceCheck)
+		case now.Sub(since) < p.idle:
+			deadline = since.Add(p.idle)
+		default:
 			return p.confirmIdle(ctx)
 		}
 	}
@@ -109,51 +123,53 @@ func (p *printer) print(ctx context.Context) error {
 }
 
 func (p *printer) finished(ctx context.Context) bool {
-	return ctx.Err() != nil || p.printed.Load() == p.limit
+	return ctx.Err() != nil || p.out.taken == p.limit
 }
 
 func (p *printer) write(ctx context.Context, fetches kgo.Fetches) error {
 	for record := range fetches.RecordsAll() {
-		if p.printed.Load()+p.buffered == p.limit {
+		if p.out.taken == p.limit {
 			break
 		}
-		p.buffer = p.formatter.appendRecord(p.buffer, record)
-		p.buffered++
-		if len(p.buffer) >= writeBytes {
-			if err := p.flush(); err != nil || ctx.Err() != nil {
+		if err := p.out.add(record); err != nil {
+			err = fmt.Errorf("cannot decode offset %d of %s-%d: %w", record.Offset, record.Topic, record.Partition, err)
+			if !p.skipErrors {
+				return cmp.Or(p.out.flush(), fmt.Errorf("%w; check --formatter, or add --skip-message-on-error", err))
+			}
+			cli.Warn(p.cmd, "%v", err)
+			p.out.skip(record)
+		}
+		if p.out.full() {
+			if err := p.out.spill(); err != nil || ctx.Err() != nil {
 				return err
 			}
 		}
 	}
-	return p.flush()
-}
-
-func (p *printer) flush() error {
-	var err error
-	if len(p.buffer) > 0 {
-		_, err = p.cmd.OutOrStdout().Write(p.buffer)
-	}
-	// A reader that left took what it wanted; a full disk took nothing.
-	if err == nil || errors.Is(err, cli.ErrOutputClosed) {
-		p.printed.Add(p.buffered)
-	}
-	p.buffer, p.buffered = p.buffer[:0], 0
-	return err
+	return p.out.flush()
 }
 
 // check returns the first failure that the client will not get over by itself.
 func (p *printer) check(fetches kgo.Fetches) error {
 	for _, failure := range fetches.Errors() {
 		_, lost := errors.AsType[*kgo.ErrDataLoss](failure.Err)
+		_, ofGroup := errors.AsType[*kgo.ErrGroupSession](failure.Err)
 		switch {
 		case lost:
 			cli.Warn(p.cmd, "%v", failure.Err)
-		case errors.Is(failure.Err, context.DeadlineExceeded), errors.Is(failure.Err, context.Canceled):
-		case errors.Is(failure.Err, kerr.CorruptMessage) || !kerr.IsRetriable(failure.Err) && !client.IsNetworkError(failure.Err):
+		case ofGroup:
+			if err := groupFailure(failure.Err); err != nil {
+				return err
+			}
+		case errors.Is(failure.Err, kerr.CorruptMessage) || !passes(failure.Err):
 			return fmt.Errorf("cannot read partition %d of topic %q: %w", failure.Partition, failure.Topic, client.Explain(failure.Err))
 		}
 	}
 	return nil
+}
+
+// passes reports whether trying again may help.
+func passes(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || kerr.IsRetriable(err) || client.IsNetworkError(err)
 }
 
 // confirmIdle keeps an outage from passing for the end of the topic.

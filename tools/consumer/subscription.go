@@ -1,28 +1,25 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/protocol"
 	"gregor/tools/cli"
 	"gregor/tools/client"
+	"gregor/tools/offsets"
 )
 
 const (
 	allPartitions = -1
-
-	// Kafka's names for the two ends of a log, which kgo.Offset.At knows too.
-	latest   = -1
-	earliest = -2
 
 	// How often to look for new partitions: quickly at first, as the topic may be
 	// only a moment away.
@@ -30,22 +27,24 @@ const (
 	lookEvery      = time.Second
 )
 
-// subscription keeps the client reading every partition that was asked for,
-// including those that appear later.
+// subscription tells a reader of every partition that was asked for, including
+// those that appear later.
 type subscription struct {
 	cmd    *cobra.Command
 	client *client.Client
+	reader reader
 
-	topic     string
-	pattern   *regexp.Regexp // nil if there is one topic
-	partition int32
-	create    bool
-	// start applies to the partitions that are there at the first look. All that a
-	// later one holds is new, so it is read from its beginning.
-	start int64
+	topic         string
+	pattern       *regexp.Regexp // nil if there is one topic
+	exclude       bool           // the pattern says which topics not to read
+	internal      bool           // it applies to the cluster's own topics too
+	partition     int32
+	create        bool
+	readCommitted bool
+	start         int64 // an offset, or one end of the log
 
-	assigned map[string]int32 // how many partitions of each topic have been seen
-	looked   bool
+	seen, atFirst map[string]int32 // how many partitions each topic has, and had at the first look
+	anyFound      atomic.Bool
 }
 
 // follow looks for partitions until ctx ends, or the cluster has been out of
@@ -63,7 +62,7 @@ func (s *subscription) follow(ctx context.Context) error {
 		cancel()
 		if err == nil {
 			heard = time.Now()
-			if err := s.assign(ctx, topics); err != nil {
+			if err := s.report(ctx, topics); err != nil {
 				return err
 			}
 		} else if time.Since(heard) >= s.client.Timeout {
@@ -72,7 +71,7 @@ func (s *subscription) follow(ctx context.Context) error {
 	}
 }
 
-// begin assigns the partitions that are there now.
+// begin reports the partitions that are there now.
 func (s *subscription) begin(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.client.Timeout)
 	defer cancel()
@@ -80,12 +79,11 @@ func (s *subscription) begin(ctx context.Context) error {
 	if err != nil {
 		return client.Explain(err)
 	}
-	if err := s.assign(ctx, topics); err != nil {
+	if err := s.report(ctx, topics); err != nil {
 		return err
 	}
-	s.looked = true
 	switch {
-	case len(s.assigned) > 0:
+	case len(s.seen) > 0:
 	case s.pattern != nil:
 		cli.Warn(s.cmd, "no topic matches yet; waiting for one")
 	default:
@@ -101,60 +99,49 @@ func (s *subscription) metadata(ctx context.Context) ([]kmsg.MetadataResponseTop
 	return s.client.Topics(ctx, []string{s.topic}, s.create)
 }
 
-func (s *subscription) assign(ctx context.Context, topics []kmsg.MetadataResponseTopic) error {
-	added := map[string]map[int32]kgo.Offset{}
+func (s *subscription) matches(topic kmsg.MetadataResponseTopic) bool {
+	return s.pattern == nil || (s.internal || !topic.IsInternal) && s.pattern.MatchString(*topic.Topic) != s.exclude
+}
+
+// report tells the reader of the partitions that have not been seen before.
+func (s *subscription) report(ctx context.Context, topics []kmsg.MetadataResponseTopic) error {
+	var added []protocol.TopicPartition
 	for _, topic := range topics {
 		name, count := *topic.Topic, int32(len(topic.Partitions))
-		if s.pattern != nil && (topic.IsInternal || !s.pattern.MatchString(name)) {
+		if !s.matches(topic) {
 			continue
 		}
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && !kerr.IsRetriable(err) {
 			return fmt.Errorf("cannot read topic %q: %w", name, client.Explain(err))
 		}
-		if count <= s.assigned[name] {
+		if count <= s.seen[name] {
 			continue
 		}
 		if s.partition >= count {
 			return fmt.Errorf("topic %q has no partition %d; give --partition from 0 to %d", name, s.partition, count-1)
 		}
-		for partition := s.assigned[name]; partition < count; partition++ {
-			if s.partition != allPartitions && s.partition != partition {
-				continue
+		for partition := s.seen[name]; partition < count; partition++ {
+			if s.partition == allPartitions || s.partition == partition {
+				added = append(added, protocol.TopicPartition{Topic: name, Partition: partition})
 			}
-			offset, err := s.startOffset(ctx)
-			if err != nil {
-				return err
-			}
-			if added[name] == nil {
-				added[name] = map[int32]kgo.Offset{}
-			}
-			added[name][partition] = kgo.NewOffset().At(offset)
 		}
-		s.assigned[name] = count
+		s.seen[name] = count
 	}
-	if len(added) > 0 {
-		s.client.AddConsumePartitions(added)
+	if s.atFirst == nil {
+		s.atFirst = maps.Clone(s.seen)
 	}
-	return nil
+	if len(added) == 0 {
+		return nil
+	}
+	s.anyFound.Store(true)
+	return s.reader.found(ctx, added)
 }
 
-// startOffset keeps --offset from passing the end, where the client would go
-// back to the beginning.
-func (s *subscription) startOffset(ctx context.Context) (int64, error) {
-	if !s.looked && s.start == latest {
-		return latest, nil
+// startOf returns the end of its log at which a partition is read, failing an offset.
+// All that a partition holds is new if it appeared after the first look.
+func (s *subscription) startOf(p protocol.TopicPartition) int64 {
+	if s.start == offsets.Latest && p.Partition < s.atFirst[p.Topic] {
+		return offsets.Latest
 	}
-	if s.start < 0 {
-		return earliest, nil
-	}
-	ends, err := kadm.NewClient(s.client.Client).ListEndOffsets(ctx, s.topic)
-	end, found := ends.Lookup(s.topic, s.partition)
-	if !found || end.Err != nil {
-		return 0, fmt.Errorf("cannot find the end of partition %d: %w", s.partition,
-			client.Explain(cmp.Or[error](end.Err, err, kerr.LeaderNotAvailable)))
-	}
-	if s.start > end.Offset {
-		cli.Warn(s.cmd, "partition %d ends at offset %d; starting there", s.partition, end.Offset)
-	}
-	return min(s.start, end.Offset), nil
+	return offsets.Earliest
 }

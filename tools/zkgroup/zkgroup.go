@@ -1,0 +1,88 @@
+// Package zkgroup is the consumer group of Kafka 0.8 to 1.1, which has no
+// coordinator. Members register in ZooKeeper, each works out the same assignment
+// from the registrations, and each claims its part as the owners before it let go.
+package zkgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"gregor/protocol"
+	"gregor/tools/cli"
+	"gregor/zkclient"
+)
+
+// Offsets holds the next offset to read in each partition.
+type Offsets = map[protocol.TopicPartition]int64
+
+// FindBrokers sets bootstrap.servers to the brokers that are registered in ZooKeeper.
+func FindBrokers(ctx context.Context, session *zkclient.Session, properties *cli.Properties) error {
+	brokers, err := session.Brokers(ctx)
+	if err != nil {
+		return err
+	}
+	if len(brokers) == 0 {
+		return errors.New("no broker is registered in ZooKeeper; start one, or add the cluster's /chroot to --zookeeper")
+	}
+	var addresses []string
+	for _, broker := range brokers {
+		for _, endpoint := range broker.Endpoints {
+			if endpoint.SecurityProtocol == "PLAINTEXT" {
+				addresses = append(addresses, endpoint.Address())
+			}
+		}
+	}
+	if len(addresses) == 0 {
+		return errors.New("no broker has a PLAINTEXT listener, which --zookeeper needs; add one")
+	}
+	properties.Set("bootstrap.servers", strings.Join(addresses, ","))
+	return nil
+}
+
+// Committed returns the offsets that a group has stored for some partitions.
+func Committed(ctx context.Context, session *zkclient.Session, group string, partitions []protocol.TopicPartition) (Offsets, error) {
+	stored, err := session.ConsumerOffsets(ctx, group, convert[zkclient.TopicPartition](partitions))
+	for _, unreadable := range stored.Unreadable {
+		return nil, fmt.Errorf("%w; set it with kafka-consumer-groups.sh --zookeeper --reset-offsets", unreadable)
+	}
+	offsets := Offsets{}
+	for p, offset := range stored.Found {
+		if offset >= 0 {
+			offsets[protocol.TopicPartition(p)] = offset
+		}
+	}
+	return offsets, err
+}
+
+// Commit stores a group's offsets.
+func Commit(ctx context.Context, session *zkclient.Session, group string, offsets Offsets) error {
+	stored := make(map[zkclient.TopicPartition]int64, len(offsets))
+	for p, offset := range offsets {
+		stored[zkclient.TopicPartition(p)] = offset
+	}
+	return session.SetConsumerOffsets(ctx, group, stored)
+}
+
+// Owners returns the stream that owns each of the partitions that has an owner.
+func Owners(ctx context.Context, session *zkclient.Session, group string, partitions []protocol.TopicPartition) (map[protocol.TopicPartition]string, error) {
+	stored, err := session.PartitionOwners(ctx, group, convert[zkclient.TopicPartition](partitions))
+	owners := make(map[protocol.TopicPartition]string, len(stored))
+	for p, stream := range stored {
+		owners[protocol.TopicPartition(p)] = stream
+	}
+	return owners, err
+}
+
+type partition interface {
+	protocol.TopicPartition | zkclient.TopicPartition
+}
+
+func convert[To, From partition](partitions []From) []To {
+	converted := make([]To, len(partitions))
+	for i, p := range partitions {
+		converted[i] = To(p)
+	}
+	return converted
+}
