@@ -6,9 +6,11 @@ import (
 
 	"gregor/tools/cli"
 	"gregor/tools/consumer"
+	"gregor/tools/groups"
 	"gregor/tools/producer"
 	"gregor/tools/server"
 	"gregor/tools/topics"
+	"gregor/tools/transactions"
 )
 
 func main() {
@@ -21,5 +23,8 @@ func main() {
 		topics.Command(),
 		producer.Command(),
 		consumer.Command(),
+		groups.Command(),
+		groups.CheckerCommand(),
+		transactions.Command(),
 	))
 }
