@@ -12,6 +12,7 @@ const (
 	logReportTag                      // a partition of a LeaderAndIsr response
 	topicIDTag                        // a topic of a StopReplica request
 	syncOffsetTag                     // a partition of a Fetch request or response
+	cleanedTag                        // a partition of a Fetch request or response
 	markerGuardTag                    // a marker of a WriteTxnMarkers request
 	coordinatorEpochTag               // a transaction of an AddPartitionsToTxn response
 )
@@ -100,6 +101,25 @@ func SetSyncedOffset(p *kmsg.FetchRequestTopicPartition, offset int64) {
 // SyncedOffset returns what SetSyncedOffset set, or zero.
 func SyncedOffset(p *kmsg.FetchRequestTopicPartition) int64 {
 	r, _ := tagged(&p.UnknownTags, syncOffsetTag)
+	return r.Int64()
+}
+
+// SetCleanedOffset tells a leader below which offset the follower's log is compacted.
+func SetCleanedOffset(p *kmsg.FetchRequestTopicPartition, offset int64) {
+	if offset > 0 {
+		p.UnknownTags.Set(cleanedTag, kbin.AppendInt64(nil, offset))
+	}
+}
+
+// CleanedOffset returns what SetCleanedOffset set, or zero.
+func CleanedOffset(p *kmsg.FetchRequestTopicPartition) int64 {
+	r, _ := tagged(&p.UnknownTags, cleanedTag)
+	return r.Int64()
+}
+
+// CleanedByAll returns the FetchPartition.CleanedByAll that a leader sent, or zero.
+func CleanedByAll(p *kmsg.FetchResponseTopicPartition) int64 {
+	r, _ := tagged(&p.UnknownTags, cleanedTag)
 	return r.Int64()
 }
 

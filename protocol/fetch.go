@@ -48,6 +48,8 @@ type FetchPartition struct {
 	Diverging *EpochEnd
 	// SyncTo is the offset below which the follower should have its log on disk.
 	SyncTo int64
+	// CleanedByAll is the offset below which every replica has been compacted.
+	CleanedByAll int64
 }
 
 // EpochEnd is a leader epoch and the offset after its last record.
@@ -161,12 +163,20 @@ func (p *FetchPartition) appendFields(b []byte, version int16, flexible bool) []
 
 // appendTags appends a count, and then each field as its tag, its size and its value.
 func (p *FetchPartition) appendTags(b []byte) []byte {
-	if p.Diverging == nil {
-		b = append(b, 1)
-	} else {
+	count := len(b)
+	if b = append(b, 1); p.Diverging != nil {
 		const divergingEpochTag, size = 0, 4 + 8 + 1
-		b = append(b, 2, divergingEpochTag, size)
+		b[count]++
+		b = append(b, divergingEpochTag, size)
 		b = endFields(kbin.AppendInt64(kbin.AppendInt32(b, p.Diverging.Epoch), p.Diverging.End), true)
 	}
-	return kbin.AppendInt64(append(kbin.AppendUvarint(b, syncOffsetTag), 8), p.SyncTo)
+	if b = appendOffsetTag(b, syncOffsetTag, p.SyncTo); p.CleanedByAll > 0 {
+		b[count]++
+		b = appendOffsetTag(b, cleanedTag, p.CleanedByAll)
+	}
+	return b
+}
+
+func appendOffsetTag(b []byte, tag uint32, offset int64) []byte {
+	return kbin.AppendInt64(append(kbin.AppendUvarint(b, tag), 8), offset)
 }

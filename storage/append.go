@@ -187,11 +187,9 @@ func (l *Log) nextOffset() int64 {
 func (l *Log) makeRoom(size int, first *record.Header, now time.Time) error {
 	config := l.Config()
 	used := l.activeSize + l.run.bytes
-	// No admitted append holds this many records, so there is no need to count them.
-	const offsetSpan = math.MaxInt32 - conf.MaxDecompressedBatchBytes
 	due := used > 0 && (used+int64(size) > int64(config.SegmentBytes) ||
 		l.roll.started && timeOf(first, now)-l.roll.firstMs > config.SegmentMs-l.roll.jitterMs ||
-		l.nextOffset()-l.active().base > offsetSpan ||
+		l.active().leapsTo(l.nextOffset()) ||
 		len(l.run.parts) == 0 && l.active().indexesFull(config))
 	if due || len(l.run.appends) == maxRunAppends {
 		if err := l.writeRun(now); err != nil {
@@ -207,6 +205,12 @@ func (l *Log) makeRoom(size int, first *record.Header, now time.Time) error {
 		l.roll.start(timeOf(first, now), config)
 	}
 	return nil
+}
+
+// leapsTo reports whether a batch that begins at offset might end too far above the segment's base to be indexed.
+func (s *segment) leapsTo(offset int64) bool {
+	// No admitted append holds this many records, so there is no need to count them.
+	return offset-s.base > math.MaxInt32-conf.MaxDecompressedBatchBytes
 }
 
 func (s *segment) indexesFull(config *conf.Topic) bool {
@@ -256,7 +260,7 @@ func (l *Log) writeRun(now time.Time) error {
 		if len(markers) > 0 && markers[0].index == i {
 			l.takeMarker(&l.producers, h, markers[0].Marker, markers[0].decision)
 			markers = markers[1:]
-		} else if h.Transactional && !h.Control {
+		} else if opensTransaction(h) {
 			l.firstUndecided = min(l.firstUndecided, h.BaseOffset)
 		}
 	}
@@ -281,18 +285,24 @@ func (l *Log) storeRun(active *segment, position int64) error {
 
 // rollSegment starts a new active segment, and has the old one synced in the background.
 func (l *Log) rollSegment(base int64) error {
+	// Recovery takes a gap before such a segment for compaction's, so it must not be a torn tail.
+	if old := l.active(); old.leapsTo(base) {
+		if err := cmp.Or(old.log.sync(), l.dir.syncDir(l.path)); err != nil {
+			return err
+		}
+	}
 	next, err := l.createSegment(base)
 	if err != nil {
 		return err
 	}
-	snapshot := l.producers.snapshot(l.End)
+	snapshot := l.producers.snapshot(base)
 	l.roll = rollClock{}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.owed.sealed = append(l.owed.sealed, l.active())
 	l.owed.dirEntries, l.owed.snapshot = true, snapshot
-	l.segments, l.activeSize = append(slices.Clip(l.segments), next), 0
+	l.segments, l.activeSize, l.End = append(slices.Clip(l.segments), next), 0, base
 	l.requestSyncLocked()
 	return nil
 }

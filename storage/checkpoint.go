@@ -41,7 +41,7 @@ func writeCheckpoint(fsys vfs.FS, path string, lines []string) error {
 // offsetCheckpoint is a file with one offset for each partition of a log dir. Zero offsets are left out.
 type offsetCheckpoint struct {
 	path    string
-	of      func(Offsets) int64
+	of      func(*view) int64
 	offsets map[protocol.TopicPartition]int64 // as the file has them
 }
 
@@ -83,7 +83,14 @@ func (c *offsetCheckpoint) write(fsys vfs.FS, offsets map[protocol.TopicPartitio
 func (d *logDir) savedOffsets(tp protocol.TopicPartition) Offsets {
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()
-	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp]}
+	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp], Cleaned: d.cleaned.offsets[tp]}
+}
+
+// savedRevisit can be trusted only after a clean stop.
+func (d *logDir) savedRevisit(tp protocol.TopicPartition) revisit {
+	d.checkpointMu.Lock()
+	defer d.checkpointMu.Unlock()
+	return revisit{atMs: d.horizons.offsets[tp], cleanedByAll: never}
 }
 
 // checkpoint writes the checkpoints that are out of date. A log that is not loaded keeps its entries.
@@ -93,21 +100,22 @@ func (d *logDir) checkpoint() error {
 	}
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()
-	recoveryPoints, highWatermarks, starts := d.recoveryPoints.offsets, d.highWatermarks.offsets, d.starts.offsets
-	current := map[protocol.TopicPartition]Offsets{}
+	views := map[protocol.TopicPartition]*view{}
 	d.mu.Lock()
 	for tp, l := range d.logs {
-		if l != nil {
-			current[tp] = l.Offsets()
-		} else {
-			current[tp] = Offsets{Synced: recoveryPoints[tp], HighWatermark: highWatermarks[tp], Start: starts[tp]}
+		if views[tp] = nil; l != nil {
+			views[tp] = new(l.currentView())
 		}
 	}
 	d.mu.Unlock()
 	for _, c := range d.checkpoints() {
 		offsets := map[protocol.TopicPartition]int64{}
-		for tp, o := range current {
-			if offset := c.of(o); offset > 0 {
+		for tp, v := range views {
+			offset := c.offsets[tp]
+			if v != nil {
+				offset = c.of(v)
+			}
+			if offset > 0 {
 				offsets[tp] = offset
 			}
 		}
@@ -123,7 +131,7 @@ func (d *logDir) lowerCheckpoints(limit int64, partitions ...protocol.TopicParti
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()
 	for _, c := range d.checkpoints() {
-		if !slices.ContainsFunc(partitions, func(tp protocol.TopicPartition) bool { return c.offsets[tp] > limit }) {
+		if c == &d.horizons || !slices.ContainsFunc(partitions, func(tp protocol.TopicPartition) bool { return c.offsets[tp] > limit }) {
 			continue
 		}
 		offsets := maps.Clone(c.offsets)
@@ -133,8 +141,8 @@ func (d *logDir) lowerCheckpoints(limit int64, partitions ...protocol.TopicParti
 			}
 		}
 		err := c.write(d.fs, offsets)
-		if IsShortage(err) && c == &d.highWatermarks {
-			// Knowing no high watermark is safe, and takes no space.
+		if IsShortage(err) && (c == &d.highWatermarks || c == &d.cleaned) {
+			// Knowing none of these is safe, and takes no space.
 			if err = errors.Join(d.remove(c.path), d.syncDir(d.path)); err == nil {
 				clear(c.offsets)
 			}

@@ -1,6 +1,6 @@
 // Package storage keeps partition logs in Kafka's file formats.
 //
-// A Manager owns the log dirs, their checkpoints and retention. A Log is a run
+// A Manager owns the log dirs, their checkpoints, retention and compaction. A Log is a run
 // of segments, each a .log file with an offset index and a time index, along
 // with the producer state and leader epochs that its batches imply.
 //
@@ -9,6 +9,6 @@
 // it is missing or wrong. Nothing is synced unless someone asks: creating a log
 // or a segment notes what the next Sync owes.
 //
-// Locks are taken in this order: Log.syncMu, Log.writeMu, segment.mu, Log.mu,
+// Locks are taken in this order: Log.turn, Log.syncMu, Log.writeMu, segment.mu, Log.mu,
 // then those of the file cache.
 package storage

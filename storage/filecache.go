@@ -43,12 +43,14 @@ type file struct {
 // errSyncFailed is permanent: the kernel has dropped the pages, so a retry that succeeds would be a lie.
 var errSyncFailed = errors.New("written data did not reach the disk")
 
+func (f *file) errDropped() error { return &fs.PathError{Op: "use", Path: f.path, Err: fs.ErrClosed} }
+
 func (f *file) acquire() (vfs.File, error) {
 	f.mu.Lock()
 	f.recent = true
 	if f.dropped {
-		f.mu.Unlock()
-		return nil, &fs.PathError{Op: "use", Path: f.path, Err: fs.ErrClosed}
+		defer f.mu.Unlock()
+		return nil, f.errDropped()
 	}
 	if handle := f.handle; handle != nil {
 		f.users++
@@ -133,7 +135,20 @@ func (f *file) truncate(size int64) error {
 func (f *file) create() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.dropped {
+		return f.errDropped() // its name may be another's by now
+	}
 	return vfs.WriteFile(f.cache.fs, f.path, nil)
+}
+
+// stat follows the file through renames.
+func (f *file) stat() (vfs.Info, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dropped {
+		return vfs.Info{}, f.errDropped()
+	}
+	return f.cache.fs.Stat(f.path)
 }
 
 // markDirty is for a file that an earlier process may have left unsynced.

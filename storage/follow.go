@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bytes"
 	"cmp"
 	"time"
 
@@ -36,6 +35,11 @@ func (l *Log) stageCopy(entries []byte, leaderEpoch int32, now time.Time) (int, 
 		// The leader has lost its place since it answered, and has written over what it meant to send.
 		return 0, protocol.FencedLeaderEpoch
 	}
+	if l.active().leapsTo(h.LastOffset) {
+		if err := l.rollAcrossGap(entry, now); err != nil {
+			return 0, err
+		}
+	}
 	if err := l.makeRoom(h.Size, &h, now); err != nil {
 		return 0, err
 	}
@@ -53,37 +57,30 @@ func (l *Log) stageCopy(entries []byte, leaderEpoch int32, now time.Time) (int, 
 	return h.Size, nil
 }
 
+// rollAcrossGap begins a segment at an entry that the leader's compaction has left too far from the active one's base.
+func (l *Log) rollAcrossGap(entry []byte, now time.Time) error {
+	base, err := record.FirstOffset(entry)
+	if err != nil {
+		return errDamagedCopy(err)
+	}
+	if err := l.writeRun(now); err != nil {
+		return err
+	}
+	if base = max(base, l.End); base == l.active().base {
+		return nil
+	}
+	return l.dir.report(l.rollSegment(base))
+}
+
+func errDamagedCopy(cause error) error {
+	return protocol.Errorf(protocol.CorruptMessage, "the leader sent damaged records: %v", cause)
+}
+
 // firstEntry is record.First for what a leader sent.
 func firstEntry(entries []byte) (record.Header, []byte, error) {
 	h, entry, err := record.First(entries)
 	if err != nil {
-		return h, nil, protocol.Errorf(protocol.CorruptMessage, "the leader sent damaged records: %v", err)
+		return h, nil, errDamagedCopy(err)
 	}
 	return h, entry, nil
-}
-
-// Compare matches a leader's entries, byte for byte, with the log's from offset on. It is how logs without leader
-// epochs are reconciled. It returns the offset up to which they agree, and the entries from the first that the log lacks.
-func (l *Log) Compare(offset int64, entries []byte) (agreed int64, rest []byte, err error) {
-	var own []byte
-	for len(entries) > 0 {
-		h, entry, err := firstEntry(entries)
-		if err != nil {
-			return offset, nil, err
-		}
-		if len(own) == 0 {
-			result, err := l.Read(Read{Offset: offset, MaxBytes: len(entries), AtLeastOne: true, Isolation: ReadAll})
-			if own = make([]byte, result.Records.Length); err == nil && len(own) > 0 {
-				_, err = result.Records.File.ReadAt(own, result.Records.Position)
-			}
-			if err != nil {
-				return offset, nil, l.readFailure(err)
-			}
-		}
-		if !bytes.HasPrefix(own, entry) {
-			break
-		}
-		offset, own, entries = h.LastOffset+1, own[h.Size:], entries[h.Size:]
-	}
-	return offset, entries, nil
 }

@@ -177,7 +177,7 @@ func TestLogBegunAnewMovesEveryMark(t *testing.T) {
 	s := openStore(t, vfs.NewMem(), topicConfig(t))
 	l := s.log(orders)
 	fill(t, l, 3, 1)
-	if l = s.truncate(l, 50); l.Offsets() != (Offsets{50, 50, 50, 50, 50}) || l.LastEpoch() != -1 {
+	if l = s.truncate(l, 50); l.Offsets() != (Offsets{Start: 50, LastStable: 50, HighWatermark: 50, Synced: 50, End: 50}) || l.LastEpoch() != -1 {
 		t.Errorf("got %+v in epoch %d", l.Offsets(), l.LastEpoch())
 	}
 }

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"path/filepath"
@@ -19,7 +18,7 @@ import (
 func (d *logDir) newLog(tp protocol.TopicPartition, config conf.Topic) *Log {
 	l := &Log{partition: tp, dir: d, path: filepath.Join(d.path, tp.String())}
 	l.logger = d.manager.options.Logger.WithField("partition", tp.String())
-	l.firstUndecided = math.MaxInt64
+	l.firstUndecided, l.turn.over = math.MaxInt64, make(chan struct{})
 	l.SetConfig(config)
 	return l
 }
@@ -63,6 +62,10 @@ func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets,
 	}
 	l.End, l.activeSize = l.active().end, l.active().size.Load()
 	l.Start, l.Synced = min(max(saved.Start, l.segments[0].base), l.End), l.End
+	// No cleaning reaches the active segment, so the log has since been cut, or the checkpoint is another's.
+	if saved.Cleaned <= l.active().base {
+		l.Cleaned = saved.Cleaned
+	}
 	if err := l.loadState(files.withTxnIndex); err != nil {
 		return nil, err
 	}
@@ -80,6 +83,7 @@ func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets,
 // listing is what a log's directory and checkpoints say besides its segments and snapshots.
 type listing struct {
 	recoveryPoint int64
+	compacted     bool    // now, or in the past
 	withTxnIndex  []int64 // the bases of segments that have one
 	leftovers     []string
 	// firstAltered is the base of the first segment that something other than a broker seems to have written or removed.
@@ -90,20 +94,17 @@ type listing struct {
 
 // listFiles finds the segments and snapshots.
 func (l *Log) listFiles(saved Offsets) (listing, error) {
-	files := listing{recoveryPoint: saved.Synced, firstAltered: math.MaxInt64}
-	infos, err := l.dir.fs.ReadDir(l.path)
+	files := listing{recoveryPoint: saved.Synced, compacted: l.Config().Compact || saved.Cleaned > 0, firstAltered: math.MaxInt64}
+	infos, err := l.readDir()
 	if err != nil {
 		return files, err
 	}
 	var previous vfs.Info
 	retired := map[int64]bool{}
 	for _, info := range infos {
-		if strings.HasSuffix(info.Name, ".swap") {
-			return files, fmt.Errorf("%s is from a compaction that Apache Kafka did not finish: start and stop Kafka once on this dir", info.Name)
-		}
 		base, suffix, ok := parseSegmentName(info.Name)
 		if !ok || suffix != logSuffix {
-			retired[base] = retired[base] || ok && (suffix == logSuffix+deletedSuffix || strings.HasSuffix(suffix, cutSuffix))
+			retired[base] = retired[base] || ok && (strings.HasSuffix(suffix, logSuffix+deletedSuffix) || strings.HasSuffix(suffix, cutSuffix))
 			continue
 		}
 		// A broker never writes to a segment after the next one, or after it has stopped.
@@ -115,28 +116,38 @@ func (l *Log) listFiles(saved Offsets) (listing, error) {
 		}
 		l.segments, previous = append(l.segments, l.newSegment(base, info.Size)), info
 	}
+	var orphans, litter []string
 	for _, info := range infos {
 		base, suffix, ok := parseSegmentName(info.Name)
 		switch ext := filepath.Ext(info.Name); {
-		case ext == vfs.TempSuffix, ok && (ext == deletedSuffix || ext == ".cleaned"):
-			// At once, since recovery may need the room.
-			if err := l.dir.remove(filepath.Join(l.path, info.Name)); err != nil {
-				return files, err
-			}
+		case ext == vfs.TempSuffix, ok && (ext == deletedSuffix || ext == cleanedSuffix):
+			litter = append(litter, info.Name)
 		case !ok:
 		case suffix == snapshotSuffix:
 			l.snapshots = append(l.snapshots, base)
-		case suffix != indexSuffix && suffix != timeIndexSuffix && suffix != txnIndexSuffix:
+		case !isIndexSuffix(suffix):
 		case len(l.segments) > 0 && l.segments[l.segmentOf(base)].base == base:
 			if suffix == txnIndexSuffix {
 				files.withTxnIndex = append(files.withTxnIndex, base)
 			}
 		case len(l.segments) == 0 && base == saved.Start: // about to be replaced
-		case saved.Start <= base && base < saved.Synced && !retired[base]:
+		case retired[base]:
+			orphans = append(orphans, info.Name)
+		case saved.Start <= base && base < saved.Synced:
 			files.missing = append(files.missing, base)
 			fallthrough
 		default:
 			files.leftovers = append(files.leftovers, info.Name)
+		}
+	}
+	// These go for good before the files that show them to be no loss.
+	if err := l.changeFiles(orphans, l.dir.remove); err != nil {
+		return files, err
+	}
+	// At once, since recovery may need the room.
+	for _, name := range litter {
+		if err := l.dir.remove(filepath.Join(l.path, name)); err != nil {
+			return files, err
 		}
 	}
 	if len(l.segments) == 0 {

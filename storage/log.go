@@ -24,6 +24,8 @@ type Log struct {
 	doubted   atomic.Bool
 	closed    atomic.Bool // changes only under both syncMu and writeMu
 
+	turn cleaningTurn
+
 	// syncMu makes syncs take turns, and guards the files that only they write.
 	syncMu    sync.Mutex
 	snapshots []int64 // offsets of the .snapshot files, rising
@@ -47,6 +49,8 @@ type Log struct {
 type Offsets struct {
 	// Start is the first offset that can be read.
 	Start int64
+	// Cleaned is above every record that compaction has dealt with.
+	Cleaned int64
 	// LastStable is below every transaction that is undecided.
 	LastStable int64
 	// HighWatermark is below every record that is not committed.
@@ -63,6 +67,7 @@ type view struct {
 	segments   []*segment // never empty; the last is active
 	activeSize int64
 	transactions
+	cleaningState
 }
 
 func (l *Log) currentView() view {

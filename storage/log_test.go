@@ -182,7 +182,7 @@ func TestOneSyncServesAllWhoAskMeanwhile(t *testing.T) {
 		}
 		return nil
 	})
-	l.OnSynced(func() { synced <- l.Offsets().Synced })
+	l.OnProgress(func() { synced <- l.Offsets().Synced })
 	fill(t, l, 1, 1)
 	l.RequestSync()
 	<-entered
@@ -199,7 +199,7 @@ func TestOneSyncServesAllWhoAskMeanwhile(t *testing.T) {
 func TestFlushIntervalSyncsUnasked(t *testing.T) {
 	l := openStore(t, vfs.NewMem(), topicConfig(t, "flush.ms=1")).log(orders)
 	synced := make(chan struct{}, 1)
-	l.OnSynced(func() { synced <- struct{}{} })
+	l.OnProgress(func() { synced <- struct{}{} })
 	fill(t, l, 1, 1)
 	if <-synced; l.Offsets().Synced != 1 {
 		t.Errorf("got %+v", l.Offsets())

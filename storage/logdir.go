@@ -48,8 +48,10 @@ type logDir struct {
 	lastComplaint atomic.Int64
 	allowance     atomic.Int64
 
-	checkpointMu                           sync.Mutex
-	recoveryPoints, highWatermarks, starts offsetCheckpoint
+	checkpointMu                                    sync.Mutex
+	recoveryPoints, highWatermarks, starts, cleaned offsetCheckpoint
+	// horizons holds times, not offsets.
+	horizons offsetCheckpoint
 
 	mu sync.Mutex
 	// logs has every partition that has, or should have, a directory here. The value is nil until it is loaded.
@@ -64,9 +66,11 @@ func (m *Manager) lockDir(path string) (*logDir, error) {
 	d := &logDir{
 		manager: m, fs: m.options.FS, path: path,
 		syncSlots:      make(chan struct{}, maxSyncsPerDir),
-		recoveryPoints: offsetCheckpoint{path: filepath.Join(path, "recovery-point-offset-checkpoint"), of: func(o Offsets) int64 { return o.Synced }},
-		highWatermarks: offsetCheckpoint{path: filepath.Join(path, "replication-offset-checkpoint"), of: func(o Offsets) int64 { return o.HighWatermark }},
-		starts:         offsetCheckpoint{path: filepath.Join(path, "log-start-offset-checkpoint"), of: func(o Offsets) int64 { return o.Start }},
+		recoveryPoints: offsetCheckpoint{path: filepath.Join(path, "recovery-point-offset-checkpoint"), of: func(v *view) int64 { return v.Synced }},
+		highWatermarks: offsetCheckpoint{path: filepath.Join(path, "replication-offset-checkpoint"), of: func(v *view) int64 { return v.HighWatermark }},
+		starts:         offsetCheckpoint{path: filepath.Join(path, "log-start-offset-checkpoint"), of: func(v *view) int64 { return v.Start }},
+		cleaned:        offsetCheckpoint{path: filepath.Join(path, "cleaner-offset-checkpoint"), of: func(v *view) int64 { return v.Cleaned }},
+		horizons:       offsetCheckpoint{path: filepath.Join(path, "delete-horizon-checkpoint"), of: func(v *view) int64 { return v.revisit.savedMs() }},
 		logs:           map[protocol.TopicPartition]*Log{},
 		losses:         map[protocol.TopicPartition]*LossError{},
 		removals:       map[*file]*time.Timer{},
@@ -90,7 +94,7 @@ func (m *Manager) lockDir(path string) (*logDir, error) {
 }
 
 func (d *logDir) checkpoints() []*offsetCheckpoint {
-	return []*offsetCheckpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts}
+	return []*offsetCheckpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts, &d.horizons, &d.cleaned}
 }
 
 func (d *logDir) survey() error {

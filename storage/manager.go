@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"gregor/conf"
 	"gregor/protocol"
 	"gregor/storage/vfs"
 )
@@ -31,6 +32,7 @@ type Options struct {
 	RetentionCheckInterval time.Duration
 	CheckpointInterval     time.Duration
 	ProducerIDExpiration   time.Duration
+	Cleaner                conf.Cleaner
 
 	// FS defaults to the real file system.
 	FS vfs.FS
@@ -54,6 +56,7 @@ type Manager struct {
 	loaded bool
 
 	reserveMu sync.Mutex
+	pacer     pacer
 
 	stop       chan struct{}
 	spawnMu    sync.RWMutex
@@ -201,6 +204,7 @@ func (m *Manager) every(interval time.Duration, task func()) {
 
 func (m *Manager) startChores() {
 	m.every(idleFileInterval, m.files.closeIdle)
+	m.startCleaners()
 	for _, d := range m.workingDirs() {
 		d.removeDeleted(d.deleted)
 		m.every(m.options.CheckpointInterval, func() { _ = d.checkpoint() }) // reported there

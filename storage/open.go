@@ -232,6 +232,9 @@ func (d *logDir) open(tp protocol.TopicPartition, topic Topic, clean bool) (_ *L
 	if err != nil {
 		return nil, err
 	}
+	if clean {
+		l.revisit = d.savedRevisit(tp)
+	}
 	return d.admit(l)
 }
 

@@ -103,6 +103,11 @@ func (ps *producers) check(h *record.Header, followsRefusal bool) (*producerBatc
 	return nil, nil
 }
 
+// opensTransaction is false for a batch that compaction has emptied, since other replicas may have let its marker go.
+func opensTransaction(h *record.Header) bool {
+	return h.Transactional && !h.Control && h.RecordCount > 0
+}
+
 // update takes in a batch that is in the log.
 func (ps *producers) update(h *record.Header, nowMs int64) {
 	p := ps.get(h.ProducerID)
@@ -114,7 +119,7 @@ func (ps *producers) update(h *record.Header, nowMs int64) {
 		return
 	}
 	p.remember(producerBatch{h.LastSequence(), int32(h.LastOffset - h.BaseOffset), h.LastOffset, h.MaxTimestamp})
-	if h.Transactional && p.transactionStart == noTransaction {
+	if opensTransaction(h) && p.transactionStart == noTransaction {
 		p.transactionStart, ps.open[h.ProducerID] = h.BaseOffset, h.BaseOffset
 	}
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"gregor/protocol"
 )
@@ -48,9 +49,22 @@ type ReadResult struct {
 }
 
 // Read finds the records that r asks for, without reading them. A result stays
-// readable for file.delete.delay.ms after retention takes its segment.
+// readable for file.delete.delay.ms after retention or compaction takes its segment.
 func (l *Log) Read(r Read) (ReadResult, error) {
-	v := l.currentView()
+	for {
+		v := l.currentView()
+		if result, err := v.read(r); !l.outdates(&v, err) {
+			return result, l.readFailure(err)
+		}
+	}
+}
+
+// outdates reports whether err comes of a segment's having gone since v was taken, so that a new view will do better.
+func (l *Log) outdates(v *view, err error) bool {
+	return err != nil && errors.Is(err, fs.ErrClosed) && !slices.Equal(v.segments, l.currentView().segments)
+}
+
+func (v *view) read(r Read) (ReadResult, error) {
 	result := ReadResult{Offsets: v.Offsets}
 	if r.Offset < v.Start || r.Offset > v.End {
 		return result, protocol.OffsetOutOfRange
@@ -72,7 +86,7 @@ func (l *Log) Read(r Read) (ReadResult, error) {
 		} else if err == nil {
 			continue
 		}
-		return result, l.readFailure(err)
+		return result, err
 	}
 	return result, nil
 }
@@ -137,19 +151,27 @@ func (l *Log) readFailure(err error) error {
 
 // FindTime returns the first record whose timestamp is at least this one, if the isolation shows one.
 func (l *Log) FindTime(timestamp int64, isolation Isolation) (TimedOffset, bool, error) {
-	v := l.currentView()
+	for {
+		v := l.currentView()
+		if found, ok, err := v.findTime(timestamp, isolation); !l.outdates(&v, err) {
+			return found, ok, l.readFailure(err)
+		}
+	}
+}
+
+func (v *view) findTime(timestamp int64, isolation Isolation) (TimedOffset, bool, error) {
 	for i := v.segmentOf(v.Start); i < len(v.segments); i++ {
 		s := v.segments[i]
 		summary, err := s.describe()
 		if err != nil {
-			return TimedOffset{}, false, l.readFailure(err)
+			return TimedOffset{}, false, err
 		}
 		if summary.maxTimestamp < timestamp {
 			continue
 		}
 		size, _ := v.bounds(i)
 		if found, ok, err := s.findTime(timestamp, v.Start, size); ok || err != nil {
-			return found, ok && found.Offset < v.Limit(isolation), l.readFailure(err)
+			return found, ok && found.Offset < v.Limit(isolation), err
 		}
 	}
 	return TimedOffset{}, false, nil
@@ -175,9 +197,9 @@ func (l *Log) SegmentOffsetsBefore(timestamp, nowMs int64) ([]int64, error) {
 	}
 	for i := len(v.segments) - 1; i >= v.segmentOf(v.Start); i-- {
 		if !found {
-			info, err := l.dir.fs.Stat(v.segments[i].path(logSuffix))
-			if errors.Is(err, fs.ErrNotExist) {
-				break // retention has just taken it
+			info, err := v.segments[i].log.stat()
+			if errors.Is(err, fs.ErrClosed) || errors.Is(err, fs.ErrNotExist) {
+				continue // retention or compaction has just taken it
 			} else if err != nil {
 				return nil, l.dir.report(err)
 			}

@@ -93,7 +93,7 @@ func (l *Log) recover(files listing, acceptLoss bool) (whole bool, err error) {
 func (l *Log) verifyFrom(first int, files listing) (last int, damage *damageError, err error) {
 	// Only compaction leaves gaps, and only in what is synced. A snapshot is written once everything
 	// below it is synced, so it vouches as the recovery point does.
-	synced, compacted := max(files.recoveryPoint, l.latestSnapshot()), l.Config().Compact
+	synced, compacted := max(files.recoveryPoint, l.latestSnapshot()), files.compacted
 	// The checksum does not cover a batch's offset, but the recovery point lies between batches.
 	mayFollowGap := func(gapStart int64, h *record.Header) bool {
 		return h.LastOffset < files.recoveryPoint || gapStart >= files.recoveryPoint
@@ -115,11 +115,12 @@ func (l *Log) verifyFrom(first int, files listing) (last int, damage *damageErro
 			return last, nil, err
 		}
 		next := l.segments[last+1]
-		emptied := s.size.Load() == 0 && !compacted && next.base <= files.recoveryPoint
+		emptied := s.size.Load() == 0 && !compacted && !s.leapsTo(next.base) && next.base <= files.recoveryPoint
 		gone := emptied || slices.ContainsFunc(files.missing, func(base int64) bool { return s.base <= base && base < next.base })
+		vouched := next.base <= synced || files.recoveryPoint == 0 && compacted || s.leapsTo(next.base)
 		if s.end > next.base {
 			return last, nil, fmt.Errorf("%s runs past the start of %s", segmentName(s.base, logSuffix), segmentName(next.base, logSuffix))
-		} else if s.end < next.base && (gone || next.base > synced && (files.recoveryPoint > 0 || !compacted)) {
+		} else if s.end < next.base && (gone || !vouched) {
 			return last, &damageError{s.base, s.size.Load(), fmt.Errorf("offsets %d to %d are not on the disk", s.end, next.base-1)}, nil
 		}
 	}

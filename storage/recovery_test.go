@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -268,19 +267,5 @@ func TestStopWhileLoadingDoesNotCountAsClean(t *testing.T) {
 	must(t, err)
 	if d := s.dirs[0]; !d.stoppedAt.IsZero() || d.savedOffsets(orders).Synced != 3 {
 		t.Errorf("stopped at %v, with checkpoints %+v", d.stoppedAt, d.savedOffsets(orders))
-	}
-}
-
-func TestUnfinishedKafkaCompactionIsLeftAlone(t *testing.T) {
-	fsys, config := vfs.NewMem(), topicConfig(t)
-	s := openStore(t, fsys, config)
-	fill(t, s.log(orders), 3, 1)
-	must(t, s.close())
-	must(t, fsys.Rename(ordersPath+segmentName(0, logSuffix), ordersPath+segmentName(0, ".log.deleted")))
-	must(t, vfs.WriteFile(fsys, ordersPath+segmentName(0, ".log.swap"), batchAt(0, 1)))
-	before := namesIn(t, fsys, ordersPath, "")
-	s = openStore(t, fsys, config)
-	if _, err := s.Open(orders, s.topic); err == nil || !slices.Equal(before, namesIn(t, fsys, ordersPath, "")) {
-		t.Errorf("got %v and files %v", err, namesIn(t, fsys, ordersPath, ""))
 	}
 }

@@ -31,7 +31,10 @@ func (d *logDir) enforceRetention(now time.Time) {
 		return
 	}
 	for _, l := range trimmed {
-		_ = d.report(l.deleteSegmentsBelowStart())
+		if l.turn.TryLock() { // or else the next check or the next cleaning sees to it
+			_ = d.report(l.deleteSegmentsBelowStart())
+			l.turn.Unlock()
+		}
 	}
 }
 
@@ -100,10 +103,11 @@ func (s *segment) newestMs() (int64, error) {
 	if err != nil || summary.maxTimestamp >= 0 && !summary.untimed {
 		return summary.maxTimestamp, err
 	}
-	info, err := s.owner.dir.fs.Stat(s.path(logSuffix))
+	info, err := s.log.stat()
 	return max(summary.maxTimestamp, info.ModTime.UnixMilli()), err
 }
 
+// deleteSegmentsBelowStart needs the turn.
 func (l *Log) deleteSegmentsBelowStart() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()

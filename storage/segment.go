@@ -22,6 +22,8 @@ const (
 	txnIndexSuffix  = ".txnindex"
 	snapshotSuffix  = ".snapshot"
 	deletedSuffix   = ".deleted"
+	cleanedSuffix   = ".cleaned"
+	swapSuffix      = ".swap"
 
 	noTimestamp = -1
 )
@@ -35,12 +37,18 @@ func parseSegmentName(name string) (base int64, suffix string, ok bool) {
 	return int64(offset), name[len(digits):], err == nil && len(digits) == 20
 }
 
+func isIndexSuffix(suffix string) bool {
+	return suffix == indexSuffix || suffix == timeIndexSuffix || suffix == txnIndexSuffix
+}
+
 // segment is one .log file and its indexes. Its offsets start at or above base.
 type segment struct {
 	owner *Log
 	base  int64
 	log   *file
 	size  atomic.Int64 // changes only under mu
+	// firstMs saves oldestMs a read.
+	firstMs atomic.Pointer[int64]
 
 	mu sync.Mutex
 	// loaded says that the fields below are known. Older segments are loaded when first needed.
@@ -59,11 +67,14 @@ type summary struct {
 	untimed bool
 }
 
-func (l *Log) newSegment(base, size int64) *segment {
+func (l *Log) newSegment(base, size int64) *segment { return l.newSegmentAs(base, size, "") }
+
+// newSegmentAs is for a segment whose files have a further suffix for now.
+func (l *Log) newSegmentAs(base, size int64, stage string) *segment {
 	s := &segment{owner: l, base: base, summary: summary{end: base, maxTimestamp: noTimestamp}}
-	s.log = l.dir.file(s.path(logSuffix))
-	s.offsets = index{file: l.dir.file(s.path(indexSuffix)), keyBytes: offsetKeyBytes}
-	s.times = index{file: l.dir.file(s.path(timeIndexSuffix)), keyBytes: timeKeyBytes}
+	s.log = l.dir.file(s.path(logSuffix + stage))
+	s.offsets = index{file: l.dir.file(s.path(indexSuffix + stage)), keyBytes: offsetKeyBytes}
+	s.times = index{file: l.dir.file(s.path(timeIndexSuffix + stage)), keyBytes: timeKeyBytes}
 	s.size.Store(size)
 	return s
 }
@@ -89,6 +100,12 @@ func (s *segment) path(suffix string) string {
 }
 
 func (s *segment) files() []*file { return []*file{s.log, s.offsets.file, s.times.file} }
+
+func (s *segment) dropFiles() {
+	for _, f := range s.files() {
+		f.drop()
+	}
+}
 
 // observe indexes the entry at position, which is the segment's last so far.
 func (s *segment) observe(h *record.Header, position int64, interval int32) {
@@ -161,9 +178,9 @@ func (s *segment) lacksTimeIndex() bool {
 }
 
 func (s *segment) loadIndexes() (usable bool, err error) {
-	for suffix, x := range s.indexes {
+	for _, x := range s.indexes() {
 		*x = index{file: x.file, keyBytes: x.keyBytes}
-		info, err := s.owner.dir.fs.Stat(s.path(suffix))
+		info, err := x.file.stat()
 		if errors.Is(err, fs.ErrNotExist) {
 			return false, nil
 		} else if err != nil {
@@ -180,9 +197,7 @@ func (s *segment) loadIndexes() (usable bool, err error) {
 	return s.offsets.count() == 0 || int64(s.offsets.last.value) < s.size.Load(), nil
 }
 
-func (s *segment) indexes(yield func(suffix string, x *index) bool) {
-	_ = yield(indexSuffix, &s.offsets) && yield(timeIndexSuffix, &s.times)
-}
+func (s *segment) indexes() [2]*index { return [2]*index{&s.offsets, &s.times} }
 
 // repairIndexes rebuilds the indexes of a segment whose entries are trusted.
 func (s *segment) repairIndexes() error {
@@ -215,8 +230,8 @@ func (s *segment) rebuildIndexes(rule gapRule) error {
 
 func (s *segment) indexUpTo(end int64, rule gapRule) error {
 	s.loaded = false
-	for suffix, x := range s.indexes {
-		_, err := s.owner.dir.fs.Stat(s.path(suffix))
+	for _, x := range s.indexes() {
+		_, err := x.file.stat()
 		if err := x.reset(!errors.Is(err, fs.ErrNotExist)); err != nil {
 			return err
 		}

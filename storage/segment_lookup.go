@@ -57,6 +57,21 @@ func (s *segment) locateByIndex(offset, size int64) (at location, trusted bool, 
 	return location{position: size}, start == 0 || scan.position > start || !isDamage(scan.err), scan.err
 }
 
+// endBefore returns the offset after the entry that ends at position.
+func (s *segment) endBefore(position int64) (int64, error) {
+	entry, err := s.floor(&s.offsets, func(e indexEntry) bool { return int64(e.value) < position })
+	if err != nil {
+		return 0, err
+	}
+	scan := s.scan(int64(entry.value), position)
+	defer scan.close()
+	end := s.base
+	for scan.next() {
+		end = scan.header.LastOffset + 1
+	}
+	return end, scan.err
+}
+
 // boundary returns an entry boundary after first and at most target, and an offset that bounds the entries before it.
 func (s *segment) boundary(first location, target, size int64) (position, offsetBound int64, err error) {
 	entry, err := s.floor(&s.offsets, func(e indexEntry) bool { return int64(e.value) <= target })

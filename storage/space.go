@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"math"
 	"syscall"
 )
 
@@ -23,7 +24,7 @@ func (d *logDir) claimSpace(bytes int64) error {
 	if err != nil {
 		return err
 	}
-	spare := free - min(maxReserveBytes, total/reserveShare) - bytes
+	spare := free - reserveOf(total) - bytes
 	if total == 0 { // some network file systems do not say
 		spare = maxAllowanceBytes
 	}
@@ -32,6 +33,21 @@ func (d *logDir) claimSpace(bytes int64) error {
 		return fmt.Errorf("log dir %s has only %d bytes left, and takes no records until space is freed: %w", d.path, free, syscall.ENOSPC)
 	}
 	return nil
+}
+
+func reserveOf(totalBytes int64) int64 { return min(maxReserveBytes, totalBytes/reserveShare) }
+
+// roomForCleaning returns how large a cleaned segment may grow. It leaves producers some of
+// their room. Once they have none it takes up to half of the reserve, as that is how space is won back.
+func (d *logDir) roomForCleaning() (int64, error) {
+	free, total, err := d.fs.Space(d.path)
+	if err != nil || total == 0 {
+		return math.MaxInt64, err
+	}
+	if spare := free - reserveOf(total); spare > 0 && d.allowance.Load() >= 0 {
+		return spare / 4 * 3, nil
+	}
+	return max(0, free-reserveOf(total)/2), nil
 }
 
 func isOutOfFiles(err error) bool {

@@ -28,18 +28,18 @@ type owed struct {
 // syncer is a goroutine that exists only while a sync is wanted.
 type syncer struct {
 	wanted, running bool
-	onSynced        func()
+	onProgress      func()
 	flushTimer      *time.Timer
 }
 
 // syncRetryDelay follows a sync that could not start, for want of space or descriptors.
 const syncRetryDelay = 200 * time.Millisecond
 
-// OnSynced sets what to call, with no lock held, after each background sync.
-func (l *Log) OnSynced(f func()) {
+// OnProgress sets what to call after each background sync and each cleaning. It may use the log, but not close it.
+func (l *Log) OnProgress(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.syncer.onSynced = f
+	l.syncer.onProgress = f
 }
 
 // RequestSync has everything appended so far synced in the background. One sync serves all who ask meanwhile.
@@ -59,7 +59,7 @@ func (l *Log) requestSyncLocked() {
 func (l *Log) syncWhileWanted() {
 	for {
 		l.mu.Lock()
-		wanted, onSynced := l.syncer.wanted, l.syncer.onSynced
+		wanted, onProgress := l.syncer.wanted, l.syncer.onProgress
 		l.syncer.wanted, l.syncer.running = false, wanted
 		l.mu.Unlock()
 		if !wanted {
@@ -68,8 +68,8 @@ func (l *Log) syncWhileWanted() {
 		l.dir.syncSlots <- struct{}{}
 		err := l.Sync()
 		<-l.dir.syncSlots
-		if onSynced != nil {
-			onSynced()
+		if onProgress != nil {
+			onProgress()
 		}
 		if err == nil {
 			_ = l.saveState() // reported there, and owed until it succeeds
@@ -249,6 +249,7 @@ func (l *Log) removeSnapshots(unwanted func(offset int64) bool) (err error) {
 
 // close stops writes, makes the log ready to be opened without recovery, and closes its files.
 func (l *Log) close() error {
+	l.endCleaning()
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	defer l.dropFiles()
@@ -283,6 +284,7 @@ func (l *Log) oweSnapshot() {
 
 // abandon closes the log without syncing it.
 func (l *Log) abandon() {
+	l.endCleaning()
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	l.stopWrites()
@@ -296,8 +298,6 @@ func (l *Log) dropFiles() {
 		l.syncer.flushTimer.Stop()
 	}
 	for _, s := range l.segments {
-		for _, f := range s.files() {
-			f.drop()
-		}
+		s.dropFiles()
 	}
 }

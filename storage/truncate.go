@@ -27,6 +27,8 @@ func (m *Manager) Truncate(l *Log, offset int64) (*Log, error) {
 	if committed {
 		l.logger.Errorf("Cutting committed records, from offset %d to the high watermark %d, to match the leader. They are kept in %s files", offset, kept.HighWatermark, cutSuffix)
 	}
+	l.endCleaning()
+	kept.Cleaned = l.Offsets().Cleaned
 	d.setLog(l.partition, nil)
 	var err error
 	if kept.Start <= offset && offset <= kept.End && kept.Start < kept.End {
@@ -45,6 +47,7 @@ func (m *Manager) Truncate(l *Log, offset int64) (*Log, error) {
 	if err != nil {
 		return nil, l.readFailure(err)
 	}
+	next.revisit = l.currentView().revisit
 	return d.admit(next)
 }
 
@@ -62,8 +65,9 @@ func (l *Log) cutAt(offset int64, keep bool) error {
 	if err != nil {
 		return err
 	}
-	if at.header.Size > 0 {
-		offset = min(offset, at.header.BaseOffset)
+	// After compaction the log may end well below offset.
+	if offset, err = s.endBefore(at.position); err != nil {
+		return err
 	}
 	if err := l.forgetFrom(offset); err != nil {
 		return err
@@ -157,6 +161,10 @@ func (s *segment) retire(to string) error {
 	if err := s.log.rename(to); err != nil {
 		return err
 	}
+	return errors.Join(s.removeIndexes(), s.owner.dir.syncDir(s.owner.path))
+}
+
+func (s *segment) removeIndexes() error {
 	d := s.owner.dir
-	return errors.Join(d.remove(s.offsets.file.drop()), d.remove(s.times.file.drop()), d.remove(s.path(txnIndexSuffix)), d.syncDir(s.owner.path))
+	return errors.Join(d.remove(s.offsets.file.drop()), d.remove(s.times.file.drop()), d.remove(s.path(txnIndexSuffix)))
 }

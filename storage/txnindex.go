@@ -37,14 +37,17 @@ func (s *segment) writeTxnIndex(entries []abortedTransaction) error {
 	if len(entries) == 0 {
 		return s.owner.dir.remove(s.path(txnIndexSuffix))
 	}
-	var b []byte
+	return vfs.Replace(s.owner.dir.fs, s.path(txnIndexSuffix), bytes.NewReader(encodeTxnIndex(entries)))
+}
+
+func encodeTxnIndex(entries []abortedTransaction) (b []byte) {
 	for _, t := range entries {
 		b = kbin.AppendInt16(b, txnIndexVersion)
 		for _, field := range []int64{t.producerID, t.firstOffset, t.lastOffset, t.lastStable} {
 			b = kbin.AppendInt64(b, field)
 		}
 	}
-	return vfs.Replace(s.owner.dir.fs, s.path(txnIndexSuffix), bytes.NewReader(b))
+	return b
 }
 
 // abortedIn returns the aborted transactions whose markers are in segment i.

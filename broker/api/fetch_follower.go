@@ -20,7 +20,7 @@ func (s *session) recordFollower(it *fetchItem, wanted *kmsg.FetchRequestTopicPa
 	if it.partition = s.Replicas.PartitionByID(replica.Key{TopicID: it.topicID, Partition: it.Partition}); it.partition != nil {
 		it.diverging, it.refusal = it.partition.RecordFetch(from.ID, from.Epoch, replica.Position{
 			LeaderEpoch: wanted.CurrentLeaderEpoch, LastEpoch: wanted.LastFetchedEpoch,
-			Start: wanted.LogStartOffset, End: wanted.FetchOffset, Synced: protocol.SyncedOffset(wanted),
+			Start: wanted.LogStartOffset, End: wanted.FetchOffset, Synced: protocol.SyncedOffset(wanted), Cleaned: protocol.CleanedOffset(wanted),
 		})
 	}
 }
@@ -56,9 +56,10 @@ func (s *session) readForFollower(it *fetchItem, read storage.Read, plan *fetchP
 		return err
 	}
 	it.answer.Stored, it.answer.SyncTo, it.more, it.throttled = found.Records, found.SyncTo, found.More, found.Throttled
+	it.answer.CleanedByAll = found.CleanedByAll
 	plan.cost += found.Records.Length
 	plan.retryIn = max(plan.retryIn, found.RetryIn)
-	// Writers and deleters are waiting for these. A new high watermark can come with the next answer.
-	plan.enough = plan.enough || found.SyncTo != it.told.syncTo || found.Start != it.told.start
+	// Writers, deleters and cleaners are waiting for these. A new high watermark can come with the next answer.
+	plan.enough = plan.enough || found.SyncTo != it.told.syncTo || found.Start != it.told.start || found.CleanedByAll != it.told.cleanedByAll
 	return nil
 }

@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"sync/atomic"
+	"time"
 
 	"gregor/storage/vfs"
 )
@@ -43,6 +44,10 @@ func (d disk) Create(path string) (vfs.File, error) { return d.open(path, d.FS.C
 func (d disk) Mkdir(path string) error   { return d.change(func() error { return d.FS.Mkdir(path) }) }
 func (d disk) Remove(path string) error  { return d.change(func() error { return d.FS.Remove(path) }) }
 func (d disk) SyncDir(path string) error { return d.change(func() error { return d.FS.SyncDir(path) }) }
+
+func (d disk) SetModTime(path string, t time.Time) error {
+	return d.change(func() error { return d.FS.SetModTime(path, t) })
+}
 
 func (d disk) Rename(from, to string) error {
 	return d.change(func() error { return d.FS.Rename(from, to) })

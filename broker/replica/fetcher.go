@@ -22,7 +22,7 @@ const commitWaitMillis = 20
 // The first carries an incremental fetch session, whose requests name only the
 // partitions that have moved, and wait at the leader while there is nothing to
 // copy. The second carries what cannot wait for that answer: word of a finished
-// sync, or an empty request that ends the wait so that partitions can be added.
+// sync or cleaning, or an empty request that ends the wait so that partitions can be added.
 type fetcher struct {
 	manager *Manager
 	source  source
@@ -186,6 +186,7 @@ func name(request *kmsg.FetchRequest, member *following, maxBytes int32) bool {
 	wanted.Partition, wanted.PartitionMaxBytes, wanted.CurrentLeaderEpoch = key.Partition, maxBytes, at.LeaderEpoch
 	wanted.FetchOffset, wanted.LastFetchedEpoch, wanted.LogStartOffset = at.End, at.LastEpoch, at.Start
 	protocol.SetSyncedOffset(&wanted, at.Synced)
+	protocol.SetCleanedOffset(&wanted, at.Cleaned)
 	if n := len(request.Topics); n == 0 || request.Topics[n-1].TopicID != key.TopicID {
 		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{TopicID: key.TopicID})
 	}

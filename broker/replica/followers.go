@@ -12,8 +12,8 @@ import (
 type follower struct {
 	id          int32
 	brokerEpoch int64
-	// start, end and synced are its log's offsets. end is -1 until it has fetched.
-	start, end, synced int64
+	// start, end, synced and cleaned are its log's offsets. end is -1 until it has fetched.
+	start, end, synced, cleaned int64
 	// offered is the leader's log end when the follower was last sent all there was, or -1.
 	offered int64
 
@@ -56,8 +56,8 @@ func (t *tenure) follower(id int32) *follower {
 type Position struct {
 	LeaderEpoch int32
 	// LastEpoch is the leader epoch of the batch before End, or -1.
-	LastEpoch          int32
-	Start, End, Synced int64
+	LastEpoch                   int32
+	Start, End, Synced, Cleaned int64
 }
 
 // RecordFetch takes note of how far a follower has come, if its log is a prefix
@@ -80,13 +80,17 @@ func (p *Partition) RecordFetch(id int32, brokerEpoch int64, at Position) (diver
 	case brokerEpoch < f.brokerEpoch:
 		return nil, protocol.StaleBrokerEpoch
 	case brokerEpoch > f.brokerEpoch:
-		f.brokerEpoch, f.start, f.end, f.synced, f.joining = brokerEpoch, 0, -1, 0, false
+		f.brokerEpoch, f.start, f.end, f.synced, f.cleaned, f.joining = brokerEpoch, 0, -1, 0, 0, false
 	}
 	// A follower has two connections, so an older word may come later.
 	f.end, f.synced = max(f.end, at.End), max(f.synced, min(at.Synced, at.End))
 	if at.Start > f.start {
 		f.start = at.Start
 		p.notify(clients)
+	}
+	if at.Cleaned > f.cleaned {
+		f.cleaned = at.Cleaned
+		p.shareCleaned(r)
 	}
 	if !f.inISR {
 		if f.end >= offsets.HighWatermark || f.offered >= 0 && f.end >= f.offered {
@@ -96,6 +100,25 @@ func (p *Partition) RecordFetch(id int32, brokerEpoch int64, at Position) (diver
 	}
 	p.advance(r)
 	return nil, nil
+}
+
+// shareCleaned tells every replica how far all have been compacted. One that is
+// assigned counts whether or not it is in sync, or even up. It needs p.mu.
+func (p *Partition) shareCleaned(r *role) {
+	if !r.log.Config().Compact {
+		return
+	}
+	cleaned := r.log.Offsets().Cleaned
+	for _, id := range r.Replicas {
+		if f := r.tenure.follower(id); f != nil {
+			cleaned = min(cleaned, f.cleaned)
+		} else if id != r.Leader {
+			cleaned = 0
+		}
+	}
+	if r.log.SetCleanedByAll(cleaned) {
+		p.notify(followers)
+	}
 }
 
 func (r *role) followerIn(id, leaderEpoch int32) (*follower, error) {
@@ -114,7 +137,7 @@ func (r *role) followerIn(id, leaderEpoch int32) (*follower, error) {
 // Copy is what a leader has for a follower.
 type Copy struct {
 	storage.ReadResult
-	SyncTo int64
+	SyncTo, CleanedByAll int64
 	// Throttled says that the records count against the leader's rate, and must be given to Manager.Sent if they are.
 	Throttled bool
 	// RetryIn, if not zero, is when the throttle may let through records that it has held back.
@@ -145,6 +168,7 @@ func (p *Partition) ReadFor(id, leaderEpoch int32, read storage.Read) (c Copy, e
 	if _, changed := p.role.Load().followerIn(id, leaderEpoch); changed != nil {
 		return Copy{}, changed
 	}
+	c.CleanedByAll = r.log.CleanedByAll()
 	if c.SyncTo = r.tenure.syncTo; err == nil && !c.More {
 		f.offered, c.RetryIn = c.End, 0
 	}

@@ -77,7 +77,7 @@ func (f *following) position() (Position, bool) {
 
 func (f *following) positionIn(log *storage.Log) Position {
 	offsets := log.Offsets()
-	at := Position{LeaderEpoch: f.leaderEpoch, LastEpoch: log.LastEpoch(), Start: offsets.Start, End: offsets.End, Synced: offsets.Synced}
+	at := Position{LeaderEpoch: f.leaderEpoch, LastEpoch: log.LastEpoch(), Start: offsets.Start, End: offsets.End, Synced: offsets.Synced, Cleaned: offsets.Cleaned}
 	if f.agreed != reconciled {
 		at.End, at.Synced = f.agreed, min(at.Synced, f.agreed)
 	}
@@ -116,6 +116,7 @@ func (f *following) apply(answer *kmsg.FetchResponseTopicPartition) (moved bool,
 	at := f.positionIn(log)
 	log.AdvanceHighWatermark(min(answer.HighWatermark, at.End))
 	log.AdvanceStart(answer.LogStartOffset)
+	log.SetCleanedByAll(protocol.CleanedByAll(answer))
 	f.behind = at.End < answer.HighWatermark
 
 	offsets, first := log.Offsets(), !f.answered
@@ -134,8 +135,13 @@ func (f *following) copy(log *storage.Log, entries []byte) (_ *storage.Log, err 
 			return log, err
 		}
 		if f.agreed < log.Offsets().End && len(entries) > 0 {
-			if log, err = f.truncate(log, f.agreed); err != nil {
+			agreed := f.agreed
+			if log, err = f.truncate(log, agreed); err != nil {
 				return nil, err
+			}
+			if log.Offsets().End < agreed {
+				// Logs that were compacted apart do not break at the same offsets.
+				f.agreed, entries = reconciled, nil
 			}
 		}
 		if len(entries) > 0 || f.agreed >= log.Offsets().End {
@@ -157,6 +163,11 @@ func (f *following) copy(log *storage.Log, entries []byte) (_ *storage.Log, err 
 // truncate returns the log that replaces this one. After an error the replica is offline.
 func (f *following) truncate(log *storage.Log, offset int64) (*storage.Log, error) {
 	p, before := f.partition, log.Offsets()
+	// What is cut may have displaced earlier records that the leader still has, so those must be copied again.
+	// Only an unclean election comes to this; a member of the ISR must keep what it has.
+	if offset < before.Cleaned && !slices.Contains(p.role.Load().ISR, p.manager.options.BrokerID) {
+		offset = min(offset, before.Start)
+	}
 	log, err := p.manager.options.Logs.Truncate(log, offset)
 	if err != nil {
 		p.logger().WithError(err).Error("The log cannot be cut to match the leader's, so the replica is offline")
@@ -166,7 +177,7 @@ func (f *following) truncate(log *storage.Log, offset int64) (*storage.Log, erro
 	if before.Start < before.End {
 		p.logger().Infof("Moved the log's end from offset %d to %d, to match the leader", before.End, log.Offsets().End)
 	}
-	log.OnSynced(p.onSynced)
+	log.OnProgress(p.onProgress)
 	p.change(func(r *role) { r.log = log })
 	f.distrustEnd(log)
 	return log, nil

@@ -89,7 +89,7 @@ func (p *Partition) assign(a Assignment) Outcome {
 	_, lost := errors.AsType[*storage.LossError](err)
 	next := &role{Assignment: a, log: log, failure: err, spent: old.spent && a.LeaderEpoch == old.LeaderEpoch, resting: lost && led}
 	if log != nil {
-		log.OnSynced(p.onSynced)
+		log.OnProgress(p.onProgress)
 	}
 	if log != nil && led {
 		log.Trust()
@@ -138,6 +138,7 @@ func (p *Partition) setRole(next *role) {
 	if next.tenure != nil {
 		p.advance(next)
 		p.reviewISR(next)
+		p.shareCleaned(next)
 	}
 	p.notify(everyone)
 }
@@ -179,12 +180,14 @@ func (p *Partition) reconfigure(config conf.Topic) {
 	}
 }
 
-func (p *Partition) onSynced() {
+// onProgress follows each sync and each cleaning of the log.
+func (p *Partition) onProgress() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch r := p.role.Load(); {
 	case r.tenure != nil:
 		p.advance(r)
+		p.shareCleaned(r)
 		p.notify(clients) // some wait for this disk alone
 	case r.following != nil:
 		r.following.reportSynced()

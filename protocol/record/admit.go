@@ -92,6 +92,7 @@ func admitBatch(h *Header, batch, body []byte, rules *Rules) ([]byte, error) {
 		return recompressed, nil
 	}
 	// Rewriting the attributes also clears those that are the broker's to set, such as the delete horizon.
+	h.DeleteHorizon = 0
 	attributes := h.attributes()
 	if be.Uint16(batch[attributesAt:]) != attributes || int64(be.Uint64(batch[maxTimestampAt:])) != h.MaxTimestamp {
 		be.PutUint16(batch[attributesAt:], attributes)

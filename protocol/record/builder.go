@@ -20,6 +20,9 @@ func (b *Builder) Reset(h Header) {
 	h.LastOffset = max(h.LastOffset, h.BaseOffset)
 	h.RecordCount = 0
 	*b = Builder{header: h, baseTimestamp: noTimestamp, maxTimestamp: noTimestamp, body: b.body[:0]}
+	if h.DeleteHorizon > 0 {
+		b.baseTimestamp = h.DeleteHorizon
+	}
 }
 
 // Len returns the number of records added since Reset.
@@ -46,7 +49,7 @@ func (b *Builder) Add(r Record) {
 	}
 	b.body = body
 
-	if b.Len() == 0 {
+	if b.lacksBaseTimestamp() {
 		b.baseTimestamp = r.Timestamp
 	}
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
@@ -99,8 +102,11 @@ func appendBatch(dst []byte, h *Header, baseTimestamp int64, body []byte) []byte
 	return dst
 }
 
+// lacksBaseTimestamp reports whether timestamps will count from that of the next record.
+func (b *Builder) lacksBaseTimestamp() bool { return b.Len() == 0 && b.header.DeleteHorizon <= 0 }
+
 func (b *Builder) timestampDelta(r *Record) int64 {
-	if b.Len() == 0 {
+	if b.lacksBaseTimestamp() {
 		return 0
 	}
 	return r.Timestamp - b.baseTimestamp

@@ -46,6 +46,7 @@ const (
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
+	deleteHorizonBit = 0x40
 )
 
 const (
@@ -73,6 +74,8 @@ type Header struct {
 	LogAppendTime bool
 	Transactional bool
 	Control       bool
+	// DeleteHorizon is when compaction may take the batch's tombstones or marker, or zero if it has not said.
+	DeleteHorizon int64
 
 	// ProducerID is -1 unless the producer is idempotent. Zero is a real id.
 	ProducerID    int64
@@ -150,6 +153,9 @@ func (h *Header) parseBatch(b []byte) {
 	h.LogAppendTime = attributes&logAppendTimeBit != 0
 	h.Transactional = attributes&transactionalBit != 0
 	h.Control = attributes&controlBit != 0
+	if h.DeleteHorizon = 0; attributes&deleteHorizonBit != 0 {
+		h.DeleteHorizon = max(baseTimestamp(b), 0)
+	}
 	h.LastOffset = h.BaseOffset + int64(int32(be.Uint32(b[lastOffsetDeltaAt:])))
 	h.LeaderEpoch = int32(be.Uint32(b[leaderEpochAt:]))
 	h.MaxTimestamp = int64(be.Uint64(b[maxTimestampAt:]))
@@ -170,6 +176,9 @@ func (h *Header) attributes() uint16 {
 	}
 	if h.Control {
 		attributes |= controlBit
+	}
+	if h.DeleteHorizon > 0 {
+		attributes |= deleteHorizonBit
 	}
 	return attributes
 }

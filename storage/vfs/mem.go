@@ -147,19 +147,39 @@ func (n *node) afterPowerCut(luck *rand.Rand) *node {
 		return &node{data: data, syncedData: slices.Clone(data), modTime: n.modTime}
 	}
 	dir := newDir()
-	names := maps.Clone(n.syncedEntries)
-	maps.Copy(names, n.entries)
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		child := n.syncedEntries[name]
-		if child != n.entries[name] && lucky() {
-			child = n.entries[name]
-		}
-		if child != nil {
+	left := n.entriesAfterPowerCut(lucky)
+	for _, name := range slices.Sorted(maps.Keys(left)) {
+		if child := left[name]; child != nil {
 			dir.entries[name] = child.afterPowerCut(luck)
 		}
 	}
 	dir.syncedEntries = maps.Clone(dir.entries)
 	return dir
+}
+
+// entriesAfterPowerCut keeps each unsynced change by luck, except that a rename never loses both names.
+func (n *node) entriesAfterPowerCut(lucky func() bool) map[string]*node {
+	left, renamed := maps.Clone(n.syncedEntries), map[*node]string{}
+	var changed []string
+	for name, child := range n.entries {
+		if child != left[name] {
+			changed, renamed[child] = append(changed, name), name
+		}
+	}
+	for name := range left {
+		if n.entries[name] == nil {
+			changed = append(changed, name)
+		}
+	}
+	slices.Sort(changed)
+	for _, name := range changed {
+		for keep := lucky(); keep && left[name] != n.entries[name]; {
+			displaced := left[name]
+			left[name] = n.entries[name]
+			name, keep = renamed[displaced]
+		}
+	}
+	return left
 }
 
 // do runs call under the lock unless the fault fails it.
@@ -292,6 +312,14 @@ func (m *Mem) Remove(path string) error {
 			return syscall.ENOTEMPTY
 		}
 		delete(entries, name)
+		return nil
+	})
+}
+
+// SetModTime implements FS.
+func (m *Mem) SetModTime(path string, t time.Time) error {
+	return m.at(OpWrite, path, func(n *node) error {
+		n.modTime = t
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,6 +83,9 @@ func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.Remove(path) }
+
+// SetModTime implements FS.
+func (OS) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
 
 // SyncDir implements FS.
 func (OS) SyncDir(path string) error {

@@ -24,6 +24,7 @@ type FS interface {
 	Mkdir(path string) error
 	Rename(from, to string) error
 	Remove(path string) error
+	SetModTime(path string, t time.Time) error
 	SyncDir(path string) error
 	// Space returns how many bytes are free on the disk that holds path, and its size.
 	Space(path string) (free, total int64, err error)
