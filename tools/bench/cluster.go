@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A cluster is a contender made of one product's brokers, on an Apache ZooKeeper
@@ -21,25 +22,26 @@ type cluster struct {
 	// steadySessions keeps sessions from expiring under a load that takes the whole machine.
 	steadySessions bool
 
-	zooKeeper     *process
-	zooKeeperAddr string
-	addrs         []string
-	brokers       []*process
+	zooKeeper   *process
+	zooKeeperAt string
+	addrs       []string
+	brokers     []*process
 }
 
-func (c *cluster) addr() string { return c.addrs[0] }
+func (c *cluster) addr() string          { return c.addrs[0] }
+func (c *cluster) zooKeeperAddr() string { return c.zooKeeperAt }
 
 func (c *cluster) start(ctx context.Context) error {
 	addrs, err := freeAddrs(1 + c.size)
 	if err != nil {
 		return err
 	}
-	c.zooKeeperAddr = addrs[0].String()
+	c.zooKeeperAt = addrs[0].String()
 	if c.zooKeeper, err = c.zooKeeperOf.launchZooKeeper(filepath.Join(c.dir, "zookeeper"), addrs[0]); err != nil {
 		return err
 	}
 	err = c.zooKeeper.await(ctx, func(ctx context.Context) error {
-		conn, err := dial(ctx, c.zooKeeperAddr)
+		conn, err := dial(ctx, c.zooKeeperAt)
 		if err != nil {
 			return err
 		}
@@ -65,7 +67,7 @@ func (c *cluster) launch(id int) (err error) {
 		"broker.id":         strconv.Itoa(id),
 		"listeners":         "PLAINTEXT://" + c.addrs[id],
 		"log.dirs":          c.dataDir(id),
-		"zookeeper.connect": c.zooKeeperAddr,
+		"zookeeper.connect": c.zooKeeperAt,
 		// Several JVMs start at once.
 		"zookeeper.connection.timeout.ms": "60000",
 		// A run's files go as soon as its topic does.
@@ -106,7 +108,7 @@ func (c *cluster) discard(ctx context.Context, t topic) error {
 	for id, broker := range c.brokers {
 		err := broker.await(ctx, func(context.Context) error {
 			entries, err := os.ReadDir(c.dataDir(id))
-			if slices.ContainsFunc(entries, os.DirEntry.IsDir) {
+			if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), t.name+"-") }) {
 				return errors.New("a deleted topic's files are still there")
 			}
 			return err

@@ -22,6 +22,8 @@ type contender interface {
 	// start returns once the broker serves.
 	start(ctx context.Context) error
 	addr() string
+	zooKeeperAddr() string
+	dataDir(broker int) string
 	usage() (usage, error)
 	// discard returns once the topic takes no more disk. The address may change.
 	discard(ctx context.Context, t topic) error

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A field is the products that are measured, and what it takes to run them.
@@ -29,9 +30,9 @@ func newField(ctx context.Context, o options, scratch string, progress io.Writer
 		}
 		f.peers = append(f.peers, k)
 	}
-	if len(o.drills) > 0 || slices.ContainsFunc(o.rows, func(r row) bool { return r.replicas > 1 }) {
+	if len(o.drills)+len(o.commands) > 0 || slices.ContainsFunc(o.rows, func(r row) bool { return r.setup != alone }) {
 		if f.newest, err = newKafka(ctx, releases[0], progress); err != nil {
-			return f, fmt.Errorf("%w; clusters run on its ZooKeeper, so install it, or choose rows of one broker with -rows", err)
+			return f, fmt.Errorf("%w; clusters run on its ZooKeeper, so install it, or choose the produce and fetch rows with -rows", err)
 		}
 	}
 	return f, nil
@@ -46,21 +47,31 @@ func (f field) products() []product {
 }
 
 func (f field) cluster(p product, size int) *cluster {
-	c := &cluster{product: p, size: size, zooKeeperOf: f.newest, dir: filepath.Join(f.scratch, "gregor-cluster")}
+	c := &cluster{product: p, size: size, zooKeeperOf: f.newest, dir: filepath.Join(f.scratch, "cluster-"+strings.NewReplacer(" ", "-", ",", "").Replace(p.name()))}
 	if k, ok := p.(*kafka); ok {
-		c.zooKeeperOf, c.dir = k, filepath.Join(f.scratch, "kafka-"+k.release.version)
+		c.zooKeeperOf = k
 	}
 	return c
 }
 
-// contenders returns each product as so many brokers, ready to start.
-func (f field) contenders(size int) (contenders []contender) {
-	for _, p := range f.products() {
-		c := f.cluster(p, size)
+// contenders returns each product as a setup has it, ready to start.
+func (f field) contenders(s *setup) (contenders []contender) {
+	products := f.products()
+	if s.settings != nil {
+		products = []product{f.gregor.with(f.gregor.name(), merge(s.settings, pageCacheOnly))}
+		for _, k := range f.peers {
+			products = append(products, k.with(s.settings))
+		}
+	}
+	if s.alsoSyncing {
+		products = append(products, f.gregor.with(syncingGregor, s.settings))
+	}
+	for _, p := range products {
+		c := f.cluster(p, s.brokers)
 		c.steadySessions = true
 		contenders = append(contenders, c)
 	}
-	if size == 1 {
+	if s == alone {
 		contenders[0] = f.gregor
 	}
 	return contenders

@@ -8,13 +8,20 @@ import (
 	"path/filepath"
 )
 
+// syncingGregor names Gregor on its default durability, in rows that compare it on Kafka's.
+const syncingGregor = "Gregor, syncing"
+
 // gregor is the product, and as a contender one broker on its defaults and its embedded ZooKeeper.
 type gregor struct {
+	label   string
 	binary  string
 	version string
 	dir     string
-	address string
-	broker  *process
+	// settings are given to every broker.
+	settings map[string]string
+
+	address, zooKeeperAt string
+	broker               *process
 }
 
 func newGregor(binary, dir string) (*gregor, error) {
@@ -26,25 +33,34 @@ func newGregor(binary, dir string) (*gregor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; run make bench, or name Gregor's binary with -gregor", err)
 	}
-	return &gregor{binary: binary, version: info.Main.Version + ", " + info.GoVersion, dir: dir}, nil
+	return &gregor{label: "Gregor", binary: binary, version: info.Main.Version + ", " + info.GoVersion, dir: dir}, nil
 }
 
-func (*gregor) name() string    { return "Gregor" }
-func (g *gregor) build() string { return g.version }
-func (g *gregor) addr() string  { return g.address }
-func (g *gregor) stop() error   { return g.broker.kill() }
+// with returns a Gregor whose brokers have these settings.
+func (g *gregor) with(label string, settings map[string]string) *gregor {
+	other := *g
+	other.label, other.settings, other.broker = label, settings, nil
+	return &other
+}
+
+func (g *gregor) name() string          { return g.label }
+func (g *gregor) zooKeeperAddr() string { return g.zooKeeperAt }
+func (g *gregor) dataDir(int) string    { return filepath.Join(g.dir, "data") }
+func (g *gregor) build() string         { return g.version }
+func (g *gregor) addr() string          { return g.address }
+func (g *gregor) stop() error           { return g.broker.kill() }
 
 func (g *gregor) start(ctx context.Context) error {
 	addrs, err := freeAddrs(2)
 	if err != nil {
 		return err
 	}
-	g.address = addrs[0].String()
+	g.address, g.zooKeeperAt = addrs[0].String(), addrs[1].String()
 	g.broker, err = g.launchBroker(g.dir, map[string]string{
 		"listeners":                 "PLAINTEXT://" + g.address,
-		"log.dirs":                  filepath.Join(g.dir, "data"),
+		"log.dirs":                  g.dataDir(0),
 		"zookeeper.connect":         "embedded",
-		"zookeeper.embedded.listen": addrs[1].String(),
+		"zookeeper.embedded.listen": g.zooKeeperAt,
 	})
 	if err != nil {
 		return err
@@ -54,7 +70,7 @@ func (g *gregor) start(ctx context.Context) error {
 
 func (g *gregor) launchBroker(dir string, settings map[string]string) (*process, error) {
 	file := filepath.Join(dir, "server.properties")
-	if err := writeProperties(file, settings); err != nil {
+	if err := writeProperties(file, merge(g.settings, settings)); err != nil {
 		return nil, err
 	}
 	return launch(g.name(), dir, g.binary, "server-start", file)

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/netip"
 	"os/exec"
 	"path/filepath"
@@ -18,33 +16,42 @@ import (
 // A release is one of Apache Kafka, as Maven knows it.
 type release struct {
 	artifact, version string
-	// extra is what it needs and does not declare.
-	extra dependency
+	// extras are what it needs and does not declare.
+	extras []dependency
 }
 
 // releases has the newest first.
 var releases = []release{
-	// The logger that its distribution has.
-	{"kafka_2.13", "3.9.1", dependency{"org.slf4j", "slf4j-reload4j", "1.7.36"}},
+	// The logger and the tools that its distribution has.
+	{"kafka_2.13", "3.9.1", []dependency{{"org.slf4j", "slf4j-reload4j", "1.7.36"}, {"org.apache.kafka", "kafka-tools", "3.9.1"}}},
 	// Part of Java when it was released.
-	{"kafka_2.11", "0.11.0.2", dependency{"javax.xml.bind", "jaxb-api", "2.3.1"}},
+	{"kafka_2.11", "0.11.0.2", []dependency{{"javax.xml.bind", "jaxb-api", "2.3.1"}}},
 }
 
 var zooKeeperJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 
 var brokerJVM = []string{
 	// The collector that takes the least CPU, on a heap whose pages are all there before the first run.
-	"-XX:+UseParallelGC", "-Xms1g", "-Xmx1g", "-Xmn600m", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages",
+	"-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages",
 	// As in Kafka's own start script.
 	"-XX:MaxInlineLevel=15",
 	// A compiler thread that exits takes its CPU time out of sight.
 	"-XX:-UseDynamicNumberOfCompilerThreads",
 }
 
+var (
+	usualHeap = []string{"-Xms1g", "-Xmx1g", "-Xmn600m"}
+	// largeHeap has room for a million offsets, or the cleaner's map, without full collections.
+	largeHeap = []string{"-Xms2g", "-Xmx2g", "-Xmn1g"}
+)
+
 // kafka is one release of Apache Kafka, and the Apache ZooKeeper that comes with it.
 type kafka struct {
 	release    release
 	jars, java string
+	heap       []string
+	// settings are given to every broker.
+	settings map[string]string
 }
 
 func newKafka(ctx context.Context, r release, progress io.Writer) (*kafka, error) {
@@ -57,7 +64,14 @@ func newKafka(ctx context.Context, r release, progress io.Writer) (*kafka, error
 		return nil, err
 	}
 	java, _, _ := strings.Cut(string(version), "\n")
-	return &kafka{release: r, jars: jars, java: java}, nil
+	return &kafka{release: r, jars: jars, java: java, heap: usualHeap}, nil
+}
+
+// with returns the same release, whose brokers have these settings and a larger heap.
+func (k *kafka) with(settings map[string]string) *kafka {
+	other := *k
+	other.settings, other.heap = settings, largeHeap
+	return &other
 }
 
 func (k *kafka) name() string  { return "Kafka " + k.release.version }
@@ -83,26 +97,33 @@ func (k *kafka) launchBroker(dir string, settings map[string]string) (*process, 
 		"log.cleaner.enable":          "false",
 		"log.initial.task.delay.ms":   "100",
 	}
-	maps.Copy(tuned, settings)
-	return k.launchJVM(k.name(), dir, brokerJVM, "kafka.Kafka", tuned)
+	return k.launchJVM(k.name(), dir, slices.Concat(brokerJVM, k.heap), "kafka.Kafka", merge(tuned, k.settings, settings))
 }
 
 func (k *kafka) launchJVM(name, dir string, flags []string, class string, settings map[string]string) (*process, error) {
-	err := errors.Join(
-		writeProperties(filepath.Join(dir, "server.properties"), settings),
-		// Nothing is logged but the reason for a failure.
-		writeProperties(filepath.Join(dir, "log4j.properties"), map[string]string{
-			"log4j.rootLogger":          "ERROR, out",
-			"log4j.appender.out":        "org.apache.log4j.ConsoleAppender",
-			"log4j.appender.out.layout": "org.apache.log4j.SimpleLayout",
-		}))
+	if err := writeProperties(filepath.Join(dir, "server.properties"), settings); err != nil {
+		return nil, err
+	}
+	java, err := k.commandLine(dir, flags, class)
 	if err != nil {
 		return nil, err
 	}
-	// Without the first two a killed JVM leaves files outside its directory.
-	common := []string{"-XX:-UsePerfData", "-Djava.io.tmpdir=.",
+	return launch(name, dir, append(java, "server.properties")...)
+}
+
+// commandLine returns what runs a class in dir, and leaves the logger's settings there.
+func (k *kafka) commandLine(dir string, flags []string, class string) ([]string, error) {
+	// Nothing is logged but the reason for a failure.
+	err := writeProperties(filepath.Join(dir, "log4j.properties"), map[string]string{
+		"log4j.rootLogger":          "ERROR, out",
+		"log4j.appender.out":        "org.apache.log4j.ConsoleAppender",
+		"log4j.appender.out.target": "System.err",
+		"log4j.appender.out.layout": "org.apache.log4j.SimpleLayout",
+	})
+	// Without the first two flags a killed JVM leaves files outside its directory.
+	common := []string{"java", "-XX:-UsePerfData", "-Djava.io.tmpdir=.",
 		"-Dlog4j.configuration=file:log4j.properties", "-cp", filepath.Join(k.jars, "*")}
-	return launch(name, dir, "java", slices.Concat(common, flags, []string{class, "server.properties"})...)
+	return slices.Concat(common, flags, []string{class}), err
 }
 
 func (*kafka) usageOf(broker *process) (usage, error) {

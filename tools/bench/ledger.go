@@ -17,6 +17,9 @@ const (
 	stampedBytes = record.LogOverhead + 4
 )
 
+// plainBatch is the header from a producer that is not idempotent.
+var plainBatch = record.Header{LeaderEpoch: -1, ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}
+
 // A batchSpec describes uncompressed batches of keyless records: as many as fit in maxBytes, or one.
 type batchSpec struct {
 	valueBytes int
@@ -25,7 +28,7 @@ type batchSpec struct {
 
 func (s batchSpec) build(random *rand.ChaCha8) (batch []byte, records int) {
 	var b record.Builder
-	b.Reset(record.Header{LeaderEpoch: -1, ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1})
+	b.Reset(plainBatch)
 	r := record.Record{Timestamp: time.Now().UnixMilli(), Value: make([]byte, s.valueBytes)}
 	for b.Len() == 0 || b.SizeWith(r) <= s.maxBytes {
 		_, _ = random.Read(r.Value)

@@ -28,13 +28,16 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func TestEveryRowRunsWithinItsBytes(t *testing.T) {
+func TestEveryProduceAndFetchRowRunsWithinItsBytes(t *testing.T) {
 	s := shape{connections: 2, inFlight: 3, duration: 50 * time.Millisecond, maxBytes: 5 << 20}
 	for _, r := range rows {
+		if r.setup.settings != nil {
+			continue
+		}
 		t.Run(r.name, func(t *testing.T) {
-			topic := startTopic(t, s.connections, r.replicas)
+			topic, load := startTopic(t, s.connections, r.setup.brokers), r.trial.(onNewTopics).load
 			var done tally
-			err := r.load.run(t.Context(), topic, s, func(work func() (tally, error)) (err error) {
+			err := load.run(t.Context(), topic, s, func(work func() (tally, error)) (err error) {
 				done, err = work()
 				return err
 			})
@@ -48,8 +51,8 @@ func TestEveryRowRunsWithinItsBytes(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if stored := (ends[0] + ends[1]) * done.bytes / done.records; stored > r.load.diskBytes(s) {
-				t.Errorf("stored %d bytes, over the bound of %d", stored, r.load.diskBytes(s))
+			if stored := (ends[0] + ends[1]) * done.bytes / done.records; stored > load.diskBytes(s) {
+				t.Errorf("stored %d bytes, over the bound of %d", stored, load.diskBytes(s))
 			}
 		})
 	}

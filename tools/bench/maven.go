@@ -15,7 +15,7 @@ const jarCache = "build/kafka"
 const pomFormat = `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>gregor</groupId><artifactId>bench</artifactId><version>0</version>
-  <dependencies>%s%s</dependencies>
+  <dependencies>%s</dependencies>
 </project>
 `
 
@@ -30,7 +30,11 @@ func (d dependency) xml() string {
 
 // fetchJars returns the directory of a release's jars, which Maven fills the first time.
 func fetchJars(ctx context.Context, r release, progress io.Writer) (string, error) {
-	pom := fmt.Appendf(nil, pomFormat, dependency{"org.apache.kafka", r.artifact, r.version}.xml(), r.extra.xml())
+	dependencies := dependency{"org.apache.kafka", r.artifact, r.version}.xml()
+	for _, extra := range r.extras {
+		dependencies += extra.xml()
+	}
+	pom := fmt.Appendf(nil, pomFormat, dependencies)
 	// The checksum keeps the jars of an older pom from being taken for this one's.
 	jars, err := filepath.Abs(filepath.Join(jarCache, fmt.Sprintf("%s-%08x", r.version, crc32.ChecksumIEEE(pom))))
 	if err != nil {

@@ -16,11 +16,15 @@ const settledJIT = 0.02
 type sample struct {
 	work    int64
 	elapsed time.Duration
-	broker  usage
+	// broker is, in the row of a command, the tool.
+	broker usage
 	// generator is this program's own CPU time.
 	generator time.Duration
 }
 
+func (s sample) seconds() float64        { return s.elapsed.Seconds() }
+func (s sample) millis() float64         { return 1000 * s.elapsed.Seconds() }
+func (s sample) cpuMillis() float64      { return 1000 * s.broker.cpu.Seconds() }
 func (s sample) perCPUSecond() float64   { return float64(s.work) / s.broker.cpu.Seconds() }
 func (s sample) perSecond() float64      { return float64(s.work) / s.elapsed.Seconds() }
 func (s sample) brokerCores() float64    { return s.broker.cpu.Seconds() / s.elapsed.Seconds() }
@@ -30,10 +34,12 @@ func (s sample) jitShare() float64       { return s.broker.jit.Seconds() / s.bro
 // A series is one contender's samples of one row.
 type series struct {
 	contender string
-	samples   []sample
+	// aside is set for figures that are shown and not compared.
+	aside   bool
+	samples []sample
 }
 
-// A result is a row's series: Gregor's, then the peers'.
+// A result is a row's series: Gregor's, then the others'.
 type result struct {
 	row    row
 	series []series
@@ -47,8 +53,6 @@ type method struct {
 	warmUp      time.Duration
 	scratch     string
 	progress    io.Writer
-	// runs numbers the topics.
-	runs int
 }
 
 // measureAll starts and stops the contenders, and returns the rows that were finished, even after an error.
@@ -72,29 +76,43 @@ func (m *method) measureAll(ctx context.Context, rows []row, contenders []conten
 
 func (m *method) measure(ctx context.Context, r row, contenders []contender) ([]series, error) {
 	measured := make([]series, len(contenders))
+	runners := make([]runner, len(contenders))
+	pages := func(ctx context.Context, runBytes int64) error { return preparePages(ctx, m.scratch, runBytes) }
 	for i, c := range contenders {
-		measured[i].contender = c.name()
-		if err := m.warm(ctx, r, c); err != nil {
+		var err error
+		if runners[i], err = r.trial.prepare(ctx, venue{c, r, m.shape, pages}); err != nil {
+			return nil, fmt.Errorf("preparing %s on %s: %w", r.name, c.name(), err)
+		}
+		measured[i] = series{contender: c.name(), aside: c.name() == syncingGregor}
+		if err := m.warm(ctx, r, c, runners[i]); err != nil {
 			return nil, err
 		}
 	}
+	err := m.takeTurns(measured, func(i int, stage string) (sample, error) {
+		return m.runOnce(ctx, r, contenders[i], runners[i], stage)
+	})
+	return measured, err
+}
+
+// takeTurns adds a sample to each series in every round, in rotating order.
+func (m *method) takeTurns(measured []series, run func(i int, stage string) (sample, error)) error {
 	for round := range m.rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
-			s, err := m.runOnce(ctx, r, contenders[i], fmt.Sprintf("round %d", round+1))
+		for turn := range measured {
+			i := (round + turn) % len(measured)
+			s, err := run(i, fmt.Sprintf("round %d", round+1))
 			if err != nil {
-				return nil, err
+				return err
 			}
 			measured[i].samples = append(measured[i].samples, s)
 		}
 	}
-	return measured, nil
+	return nil
 }
 
 // warm repeats whole runs until two in a row leave the broker's compiler next to nothing to do.
-func (m *method) warm(ctx context.Context, r row, c contender) error {
+func (m *method) warm(ctx context.Context, r row, c contender, run runner) error {
 	for began, quiet := time.Now(), 0; quiet < 2 && time.Since(began) < m.warmUp; {
-		s, err := m.runOnce(ctx, r, c, "warm-up")
+		s, err := m.runOnce(ctx, r, c, run, "warm-up")
 		if err != nil {
 			return err
 		}
@@ -105,31 +123,16 @@ func (m *method) warm(ctx context.Context, r row, c contender) error {
 	return nil
 }
 
-func (m *method) runOnce(ctx context.Context, r row, c contender, stage string) (s sample, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("%s on %s: %w", r.name, c.name(), err)
-		}
-	}()
-	m.runs++
-	t := topic{addr: c.addr(), name: fmt.Sprintf("bench-%d", m.runs), partitions: m.shape.connections, replicas: r.replicas}
-	if err := t.create(ctx); err != nil {
-		return s, err
-	}
-	shape := m.shape
-	shape.maxBytes /= int64(r.replicas) // they share one machine
-	if err := preparePages(ctx, m.scratch, r.load.diskBytes(shape)*int64(r.replicas)); err != nil {
-		return s, err
-	}
-	err = r.load.run(ctx, t, shape, func(work func() (tally, error)) (err error) {
+func (m *method) runOnce(ctx context.Context, r row, c contender, run runner, stage string) (s sample, err error) {
+	err = run(ctx, func(work func() (tally, error)) (err error) {
 		s, err = takeSample(c, r.unit, work)
 		return err
 	})
 	if err != nil {
-		return s, err
+		return s, fmt.Errorf("%s on %s: %w", r.name, c.name(), err)
 	}
 	printProgress(m.progress, r, c.name(), stage, s)
-	return s, c.discard(ctx, t)
+	return s, nil
 }
 
 func takeSample(c contender, u unit, work func() (tally, error)) (sample, error) {

@@ -59,11 +59,9 @@ func (p *pipeline) drive(inFlight int, quota *atomic.Int64) (tally, error) {
 			if frame == nil {
 				break
 			}
-			binary.BigEndian.PutUint32(frame[correlationAt:], p.sent)
-			if _, err := p.conn.Write(frame); err != nil {
+			if err := p.send(frame); err != nil {
 				return total, err
 			}
-			p.sent++
 		}
 		if p.sent == p.answered {
 			return total, nil
@@ -78,6 +76,13 @@ func (p *pipeline) drive(inFlight int, quota *atomic.Int64) (tally, error) {
 		}
 		total.add(done)
 	}
+}
+
+func (p *pipeline) send(frame []byte) error {
+	binary.BigEndian.PutUint32(frame[correlationAt:], p.sent)
+	p.sent++
+	_, err := p.conn.Write(frame)
+	return err
 }
 
 func (p *pipeline) receive() ([]byte, error) {
@@ -99,7 +104,15 @@ func (p *pipeline) receive() ([]byte, error) {
 	return p.response[headerBytes:], err
 }
 
-// A client is a pipeline for each partition of a topic.
+func (p *pipeline) receiveInto(response kmsg.Response) error {
+	body, err := p.receive()
+	if err != nil {
+		return err
+	}
+	return response.ReadFrom(body)
+}
+
+// A client is the pipelines of one load.
 type client []*pipeline
 
 // connect opens a pipeline for each ledger's partition.
@@ -110,14 +123,20 @@ func connect(ctx context.Context, t topic, ledgers []*ledger, open func(*ledger)
 	}
 	var c client
 	for _, l := range ledgers {
-		conn, err := dial(ctx, leaders[l.partition])
-		if err != nil {
+		if err := c.add(ctx, leaders[l.partition], open(l)); err != nil {
 			c.close()
 			return nil, err
 		}
-		c = append(c, &pipeline{conn: conn, reader: bufio.NewReader(conn), exchange: open(l)})
 	}
 	return c, nil
+}
+
+func (c *client) add(ctx context.Context, addr string, e exchange) error {
+	conn, err := dial(ctx, addr)
+	if err == nil {
+		*c = append(*c, &pipeline{conn: conn, reader: bufio.NewReader(conn), exchange: e})
+	}
+	return err
 }
 
 func (c client) close() {
@@ -137,7 +156,7 @@ func (c client) drive(ctx context.Context, inFlight int, quota *atomic.Int64, ti
 				return err
 			}
 			if tallies[i], err = p.drive(inFlight, quota); err != nil {
-				return fmt.Errorf("partition %d: %w", i, err)
+				return fmt.Errorf("connection %d: %w", i, err)
 			}
 			return nil
 		})
@@ -178,6 +197,17 @@ func complete(ctx context.Context, t topic, ledgers []*ledger, open func(*ledger
 	}
 	defer c.close()
 	_, err = c.drive(ctx, 1, newQuota(unlimited), patience)
+	return err
+}
+
+// converse runs one exchange that ends by itself.
+func converse(ctx context.Context, addr string, inFlight int, e exchange) error {
+	var c client
+	if err := c.add(ctx, addr, e); err != nil {
+		return err
+	}
+	defer c.close()
+	_, err := c.drive(ctx, inFlight, newQuota(unlimited), patience)
 	return err
 }
 

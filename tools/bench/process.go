@@ -21,7 +21,7 @@ import (
 // tailBytes is how much of a failed program's output is shown.
 const tailBytes = 4 << 10
 
-// A process is a server that this program started.
+// A process is a server or a tool that this program started.
 type process struct {
 	name   string
 	cmd    *exec.Cmd
@@ -31,14 +31,21 @@ type process struct {
 }
 
 // launch starts a program in dir, where its output goes too.
-func launch(name, dir, program string, args ...string) (*process, error) {
+func launch(name, dir string, commandLine ...string) (*process, error) {
+	return start(name, dir, exec.Command(commandLine[0], commandLine[1:]...))
+}
+
+// start is launch for a command that may have its own input and standard output.
+func start(name, dir string, cmd *exec.Cmd) (*process, error) {
 	output, err := os.CreateTemp(dir, "*.out")
 	if err != nil {
 		return nil, err
 	}
 	defer output.Close()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, output, output, childAttributes()
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = dir, output, childAttributes()
+	if cmd.Stdout == nil {
+		cmd.Stdout = output
+	}
 	// These variables would override the settings under test.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(v, "KAFKA_") })
 	if err := cmd.Start(); err != nil {
@@ -56,6 +63,10 @@ func (p *process) pid() int { return p.cmd.Process.Pid }
 
 // await calls try until it succeeds, and gives up at once if the process ends.
 func (p *process) await(ctx context.Context, try func(context.Context) error) error {
+	return p.poll(ctx, pollInterval, try)
+}
+
+func (p *process) poll(ctx context.Context, interval time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
@@ -65,7 +76,7 @@ func (p *process) await(ctx context.Context, try func(context.Context) error) er
 		case <-ctx.Done():
 		}
 	}()
-	return await(ctx, try)
+	return poll(ctx, interval, try)
 }
 
 // kill ends the process, if there is one, and waits for it. If it had ended by itself, the error holds its last words.
@@ -79,6 +90,10 @@ func (p *process) kill() error {
 	if !gone && !p.cmd.ProcessState.Exited() {
 		return nil
 	}
+	return p.lastWords()
+}
+
+func (p *process) lastWords() error {
 	output, err := os.ReadFile(p.output)
 	return errors.Join(fmt.Errorf("%s ended with %v\n%s", p.name, p.cmd.ProcessState, tail(output)), err)
 }
@@ -88,6 +103,11 @@ func (p *process) terminate(ctx context.Context) error {
 	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}
+	return p.wait(ctx)
+}
+
+// wait returns once the process has ended, in whatever way.
+func (p *process) wait(ctx context.Context) error {
 	select {
 	case <-p.exited:
 		p.killed = true
@@ -95,7 +115,7 @@ func (p *process) terminate(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(patience):
-		return fmt.Errorf("%s has not stopped within %v of SIGTERM", p.name, patience)
+		return fmt.Errorf("%s has not ended within %v", p.name, patience)
 	}
 }
 

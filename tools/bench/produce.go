@@ -44,15 +44,9 @@ type producer struct {
 }
 
 func newProducer(t topic, l *ledger, limit int64) *producer {
-	p := &producer{ledger: l, limit: limit, response: kmsg.ProduceResponse{Version: produceVersion}}
+	p := &producer{ledger: l, limit: limit}
 	for i, batch := range l.batches {
-		request := kmsg.NewPtrProduceRequest()
-		request.Version, request.Acks = produceVersion, t.acks()
-		request.Topics = []kmsg.ProduceRequestTopic{{
-			Topic:      t.name,
-			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: l.partition, Records: batch}},
-		}}
-		p.frames[i] = encode(request)
+		p.frames[i] = encode(t.produceRequest(l.partition, batch))
 	}
 	return p
 }
@@ -67,19 +61,37 @@ func (p *producer) next() []byte {
 }
 
 func (p *producer) check(body []byte) (tally, error) {
-	if err := p.response.UnsafeReadFrom(body); err != nil {
-		return tally{}, fmt.Errorf("produce: %w", err)
-	}
-	if len(p.response.Topics) != 1 || len(p.response.Topics[0].Partitions) != 1 {
-		return tally{}, fmt.Errorf("produce: %w", errWrongPartitions)
-	}
-	answer, l := &p.response.Topics[0].Partitions[0], p.ledger
-	if err := refusal("produce", answer.ErrorCode); err != nil {
+	offset, err := acknowledgement(&p.response, body)
+	if err != nil {
 		return tally{}, err
 	}
-	if want := l.offsetOf(l.acknowledged); answer.BaseOffset != want {
-		return tally{}, fmt.Errorf("produce: acknowledged at offset %d in place of %d", answer.BaseOffset, want)
+	l := p.ledger
+	if want := l.offsetOf(l.acknowledged); offset != want {
+		return tally{}, fmt.Errorf("produce: acknowledged at offset %d in place of %d", offset, want)
 	}
 	l.acknowledged++
 	return l.each, nil
+}
+
+func (t topic) produceRequest(partition int32, batch []byte) *kmsg.ProduceRequest {
+	request := kmsg.NewPtrProduceRequest()
+	request.Version, request.Acks = produceVersion, t.acks()
+	request.Topics = []kmsg.ProduceRequestTopic{{
+		Topic:      t.name,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
+	}}
+	return request
+}
+
+// acknowledgement decodes the answer for one batch into response, and returns the batch's offset.
+func acknowledgement(response *kmsg.ProduceResponse, body []byte) (int64, error) {
+	response.Version = produceVersion
+	if err := response.UnsafeReadFrom(body); err != nil {
+		return 0, fmt.Errorf("produce: %w", err)
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return 0, fmt.Errorf("produce: %w", errWrongPartitions)
+	}
+	answer := &response.Topics[0].Partitions[0]
+	return answer.BaseOffset, refusal("produce", answer.ErrorCode)
 }

@@ -36,14 +36,18 @@ func (s series) spread(f figure) string {
 	return fmt.Sprintf("-%.0f%% +%.0f%%", 100*(1-values[0]/median), 100*(values[len(values)-1]/median-1))
 }
 
+func (r result) peers() []series {
+	return slices.DeleteFunc(slices.Clone(r.series[1:]), func(s series) bool { return s.aside })
+}
+
 // ratio returns Gregor's median over the best of the peers' medians, and that peer.
 func (r result) ratio(f figure) (float64, string) {
-	best := slices.MaxFunc(r.series[1:], func(a, b series) int { return cmp.Compare(a.median(f), b.median(f)) })
+	best := slices.MaxFunc(r.peers(), func(a, b series) int { return cmp.Compare(a.median(f), b.median(f)) })
 	return r.series[0].median(f) / best.median(f), best.contender
 }
 
 func printProgress(w io.Writer, r row, contender, stage string, s sample) {
-	fmt.Fprintf(w, "%-14s %-15s %-8s %10s per CPU second %10s per second, %.1f s, JIT %.1f%%\n", r.name, contender, stage,
+	fmt.Fprintf(w, "%-15s %-15s %-8s %10s per CPU second %10s per second, %.2f s, JIT %.1f%%\n", r.name, contender, stage,
 		r.unit.format(s.perCPUSecond()), r.unit.format(s.perSecond()), s.elapsed.Seconds(), 100*s.jitShare())
 }
 
@@ -57,6 +61,13 @@ func printSetup(w io.Writer, host machine, products []product, o options) {
 		fmt.Fprintf(table, "Load\t%d connections with %d in flight each, acks=1 unless replicated\n", o.shape.connections, o.shape.inFlight)
 		fmt.Fprintf(table, "Runs\tmedians of %d, each ending after %v or %s stored\n", o.rounds, o.shape.duration, inBytes.format(float64(o.shape.maxBytes)))
 	}
+	if len(o.rows)+len(o.commands) > 0 {
+		fmt.Fprintf(table, "Fixed work\t%d offsets to load or records for a tool, and as many keys in %s to compact; medians of %d\n",
+			o.shape.records, inBytes.format(float64(o.shape.records)*logBytesPerKey), o.rounds)
+	}
+	if slices.ContainsFunc(o.rows, func(r row) bool { return r.setup.settings != nil }) {
+		fmt.Fprintf(table, "Durability\tin groups, transactions and compaction Gregor has log.flush.on.ack=false, and %q its default\n", syncingGregor)
+	}
 	if len(o.drills) > 0 {
 		fmt.Fprintf(table, "Drills\tmedians of %d, on %d brokers with a replica each of %d partitions, or %d in many-partitions\n", o.drillRounds, clusterSize, fewPartitions, o.shape.manyPartitions)
 	}
@@ -68,16 +79,16 @@ func printResults(w io.Writer, results []result) {
 		return
 	}
 	table := newTable(w)
-	fmt.Fprintln(table, "\nROW\tCONTENDER\tPER CPU SECOND\tSPREAD\tPER SECOND\tSPREAD\tBROKER CORES\tGENERATOR CORES\tJIT")
+	fmt.Fprintln(table, "\nROW\tCONTENDER\tPER CPU SECOND\tSPREAD\tPER SECOND\tSPREAD\tRUN\tBROKER CORES\tGENERATOR CORES\tJIT")
 	for _, r := range results {
 		for _, s := range r.series {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2f\t%.2f\t%s\n", r.row.name, s.contender,
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2f s\t%.2f\t%.2f\t%s\n", r.row.name, s.contender,
 				r.row.unit.format(s.median(sample.perCPUSecond)), s.spread(sample.perCPUSecond),
 				r.row.unit.format(s.median(sample.perSecond)), s.spread(sample.perSecond),
-				s.median(sample.brokerCores), s.median(sample.generatorCores), describeJIT(s.median(sample.jitShare)))
+				s.median(sample.seconds), s.median(sample.brokerCores), s.median(sample.generatorCores), describeJIT(s.median(sample.jitShare)))
 		}
 	}
-	if hasPeers := len(results[0].series) > 1; hasPeers {
+	if hasPeers := len(results[0].peers()) > 0; hasPeers {
 		fmt.Fprintln(table, "\nROW\tLOAD\tPER SECOND\tPER CPU SECOND\tAGAINST\tGOAL\tRESULT")
 		for _, r := range results {
 			throughput, _ := r.ratio(sample.perSecond)
@@ -107,6 +118,29 @@ func printDrills(w io.Writer, products []product, results []drillResult) {
 			}
 			fmt.Fprintln(table, verdict(g.format, g.limit, median(r.readings[0][i]) <= g.limit))
 		}
+	}
+	_ = table.Flush()
+}
+
+func printCommands(w io.Writer, results []commandResult) {
+	if len(results) == 0 {
+		return
+	}
+	table := newTable(w)
+	fmt.Fprintln(table, "\nROW\tFLAGS OF\tGREGOR\tSPREAD\tCPU\tKAFKA\tSPREAD\tCPU\tFASTER\tGOAL\tRESULT\tAT MOST\tRESULT")
+	for _, r := range results {
+		fmt.Fprintf(table, "%s\t%s\t", r.command.name, r.version)
+		for _, s := range r.series {
+			fmt.Fprintf(table, "%.0f ms\t%s\t%.0f ms\t", s.median(sample.millis), s.spread(sample.millis), s.median(sample.cpuMillis))
+		}
+		took, goal := r.series[0].median(sample.millis), r.command.goal
+		if len(r.series) == 1 {
+			fmt.Fprint(table, "-\t-\t-\t-\t-\t-\t")
+		} else {
+			faster := r.series[1].median(sample.millis) / took
+			fmt.Fprintf(table, "%s\t%s\t", formatRatio(faster), verdict("%gx", goal.faster, faster >= goal.faster))
+		}
+		fmt.Fprintln(table, verdict("%g ms", goal.millis, took <= goal.millis))
 	}
 	_ = table.Flush()
 }
@@ -142,5 +176,5 @@ func (u unit) format(value float64) string {
 	for value >= 999.5 && len(prefixes) > 1 {
 		value, prefixes = value/1000, prefixes[1:]
 	}
-	return fmt.Sprintf("%.3g %s%s", value, prefixes[0], u.symbol)
+	return strings.Replace(fmt.Sprintf("%.3g %s%s", value, prefixes[0], u.symbol), "  ", " ", 1)
 }

@@ -53,3 +53,31 @@ func TestADrillIsJudgedByGregorsMedianAlone(t *testing.T) {
 		t.Errorf("got%s", out.String())
 	}
 }
+
+func TestGregorOnItsDefaultDurabilityIsShownAndIsNoPeer(t *testing.T) {
+	syncing := seriesOf(syncingGregor, time.Second, 5000)
+	syncing.aside = true
+	var out strings.Builder
+	printResults(&out, []result{{row{name: "commits", description: "one", unit: counting("commits"), goal: 2},
+		[]series{seriesOf("Gregor", time.Second, 6000), seriesOf("New", time.Second, 2000), syncing}}})
+	got := strings.Join(strings.Fields(out.String()), " ")
+	if !strings.Contains(got, "Gregor, syncing 5 k commits") || !strings.HasSuffix(got, "commits one 3.00x 3.00x New 2x met") {
+		t.Errorf("got%s", out.String())
+	}
+}
+
+func TestACommandIsJudgedOnEachOfItsGoals(t *testing.T) {
+	taking := func(millis time.Duration) series { return seriesOf("", millis*time.Millisecond, 0) }
+	var out strings.Builder
+	printCommands(&out, []commandResult{
+		{command{name: "slow", goal: instant}, "new", []series{taking(60), taking(900)}},
+		{command{name: "close", goal: instant}, "old", []series{taking(40), taking(200)}},
+		{command{name: "alone", goal: twice}, "new", []series{taking(70)}},
+	})
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{"15.00x 10x met 50 ms MISSED close", "5.00x 10x MISSED 50 ms met alone", "70 ms -0% +0% 1000 ms - - - - - - - -"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in%s", want, out.String())
+		}
+	}
+}

@@ -15,9 +15,10 @@ import (
 
 const (
 	// patience is how long a broker may take over anything before it counts as hung.
-	patience     = 5 * time.Minute
-	pollInterval = 20 * time.Millisecond
-	// adminVersion is served by every contender, for each request in this file.
+	patience      = 5 * time.Minute
+	pollInterval  = 20 * time.Millisecond
+	watchInterval = 5 * time.Millisecond
+	// adminVersion is served by every contender, for each request that goes through ask.
 	adminVersion = 1
 )
 
@@ -30,6 +31,7 @@ type topic struct {
 	name       string
 	partitions int
 	replicas   int
+	configs    map[string]string
 }
 
 // acks is all for a replicated topic, and 1 otherwise.
@@ -49,6 +51,9 @@ func (t topic) create(ctx context.Context) error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.TimeoutMillis = int32(patience.Milliseconds())
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: t.name, NumPartitions: int32(t.partitions), ReplicationFactor: int16(t.replicas)}}
+	for name, value := range t.configs {
+		request.Topics[0].Configs = append(request.Topics[0].Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+	}
 	response, err := ask[*kmsg.CreateTopicsResponse](ctx, controller, request)
 	if err != nil {
 		return err
@@ -120,7 +125,11 @@ func (t topic) endOffsets(ctx context.Context) (map[int32]int64, error) {
 }
 
 // ask sends one request on a connection of its own.
-func ask[R kmsg.Response](ctx context.Context, addr string, request kmsg.Request) (none R, err error) {
+func ask[R kmsg.Response](ctx context.Context, addr string, request kmsg.Request) (R, error) {
+	return askAt[R](ctx, addr, adminVersion, request)
+}
+
+func askAt[R kmsg.Response](ctx context.Context, addr string, version int16, request kmsg.Request) (none R, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := dial(ctx, addr)
@@ -128,7 +137,7 @@ func ask[R kmsg.Response](ctx context.Context, addr string, request kmsg.Request
 		return none, err
 	}
 	defer conn.Close()
-	response, err := protocol.NewConn(conn, clientID).RequestAt(ctx, adminVersion, request)
+	response, err := protocol.NewConn(conn, clientID).RequestAt(ctx, version, request)
 	if err != nil {
 		return none, err
 	}
@@ -149,6 +158,10 @@ func refusal(action string, code int16) error {
 
 // await calls try until it succeeds or patience runs out.
 func await(ctx context.Context, try func(context.Context) error) error {
+	return poll(ctx, pollInterval, try)
+}
+
+func poll(ctx context.Context, interval time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
 	defer cancel()
 	for {
@@ -159,7 +172,7 @@ func await(ctx context.Context, try func(context.Context) error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(pollInterval):
+		case <-time.After(interval):
 		}
 	}
 }
