@@ -119,13 +119,7 @@ func (x *index) read(entries []indexEntry, from int) ([]indexEntry, error) {
 		return nil, err
 	}
 	for i := range entries {
-		if x.keyBytes == offsetKeyBytes {
-			entries[i].key = int64(int32(binary.BigEndian.Uint32(b)))
-		} else {
-			entries[i].key = int64(binary.BigEndian.Uint64(b))
-		}
-		entries[i].value = int32(binary.BigEndian.Uint32(b[x.keyBytes:]))
-		b = b[x.entryBytes():]
+		entries[i] = decodeIndexEntry(b[i*x.entryBytes():], x.keyBytes)
 	}
 	return entries, nil
 }

@@ -63,22 +63,19 @@ func (p *producer) timeForSnapshot(b producerBatch) int64 {
 
 // decodeSnapshot reports false for a file that is not a whole snapshot.
 func decodeSnapshot(encoded []byte) (ps producers, ok bool) {
-	r := kbin.Reader{Src: encoded}
-	if r.Int16() != snapshotVersion || r.Uint32() != crc32.Checksum(encoded[min(snapshotChecksummed, len(encoded)):], castagnoli) {
+	entries, err := DecodeSnapshot(encoded)
+	if err != nil {
 		return producers{}, false
 	}
-	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
-		id := r.Int64()
-		p := ps.get(id)
-		p.epoch = r.Int16()
-		batch := producerBatch{lastSequence: r.Int32(), lastOffset: r.Int64(), offsetDelta: r.Int32(), timestamp: r.Int64()}
-		p.seenMs, p.coordinatorEpoch, p.transactionStart = batch.timestamp, r.Int32(), r.Int64()
-		if batch.lastOffset >= 0 && batch.lastSequence >= 0 {
-			p.remember(batch)
+	for _, e := range entries {
+		p := ps.get(e.ProducerID)
+		p.epoch, p.seenMs, p.coordinatorEpoch, p.transactionStart = e.ProducerEpoch, e.LastTimestamp, e.CoordinatorEpoch, e.TransactionStart
+		if e.LastOffset >= 0 && e.LastSequence >= 0 {
+			p.remember(producerBatch{e.LastSequence, e.OffsetDelta, e.LastOffset, e.LastTimestamp})
 		}
 		if p.transactionStart != noTransaction {
-			ps.open[id] = p.transactionStart
+			ps.open[e.ProducerID] = p.transactionStart
 		}
 	}
-	return ps, r.Ok()
+	return ps, true
 }

@@ -22,13 +22,10 @@ const txnIndexVersion = 0
 // readTxnIndex returns the whole entries of a segment's .txnindex, up to the first that cannot be right.
 func (s *segment) readTxnIndex() ([]abortedTransaction, error) {
 	data, err := vfs.ReadFile(s.owner.dir.fs, s.path(txnIndexSuffix))
+	whole, _ := DecodeTxnIndex(data, s.base)
 	var entries []abortedTransaction
-	for r := (kbin.Reader{Src: data}); len(r.Src) > 0 && r.Int16() == txnIndexVersion; {
-		t := abortedTransaction{r.Int64(), r.Int64(), r.Int64(), r.Int64()}
-		if !r.Ok() || t.lastOffset < s.base || t.firstOffset >= t.lastOffset {
-			break
-		}
-		entries = append(entries, t)
+	for _, t := range whole {
+		entries = append(entries, abortedTransaction{t.ProducerID, t.FirstOffset, t.LastOffset, t.LastStableOffset})
 	}
 	return entries, err
 }

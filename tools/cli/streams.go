@@ -39,6 +39,12 @@ func AwaitOutputClosed(ctx context.Context, cmd *cobra.Command) bool {
 // Interactive reports whether a person is typing the command's input.
 func Interactive(cmd *cobra.Command) bool { return isTerminal(cmd.InOrStdin()) }
 
+// OutputIsTerminal reports whether a person is reading the command's output, which a progress bar would garble.
+func OutputIsTerminal(cmd *cobra.Command) bool {
+	out, _ := cmd.OutOrStdout().(output)
+	return isTerminal(out.to)
+}
+
 // isTerminal takes a reader or a writer.
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)

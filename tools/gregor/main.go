@@ -6,6 +6,7 @@ import (
 
 	"gregor/tools/cli"
 	"gregor/tools/consumer"
+	"gregor/tools/dumplog"
 	"gregor/tools/groups"
 	"gregor/tools/producer"
 	"gregor/tools/server"
@@ -21,6 +22,7 @@ func main() {
 		server.ZooKeeperStopCommand(),
 		server.ClusterCommand(),
 		topics.Command(),
+		dumplog.Command(),
 		producer.Command(),
 		consumer.Command(),
 		groups.Command(),
