@@ -117,10 +117,18 @@ func CleanedOffset(p *kmsg.FetchRequestTopicPartition) int64 {
 	return r.Int64()
 }
 
-// CleanedByAll returns the FetchPartition.CleanedByAll that a leader sent, or zero.
-func CleanedByAll(p *kmsg.FetchResponseTopicPartition) int64 {
+// Cleaning is what a leader tells its followers about the compaction of a partition.
+type Cleaning struct {
+	// ByAll is the offset below which every replica has been compacted.
+	ByAll int64
+	// Awaited, if not zero, is what ByAll must reach for a tombstone or marker of the leader's to go, whose time has come.
+	Awaited int64
+}
+
+// CleaningOf returns the FetchPartition.Cleaning that a leader sent, or zero.
+func CleaningOf(p *kmsg.FetchResponseTopicPartition) Cleaning {
 	r, _ := tagged(&p.UnknownTags, cleanedTag)
-	return r.Int64()
+	return Cleaning{ByAll: r.Int64(), Awaited: r.Int64()}
 }
 
 // SyncTo returns the FetchPartition.SyncTo that a leader sent, or zero.

@@ -47,9 +47,8 @@ type FetchPartition struct {
 	// Diverging, if not nil, is where the leader's log ends the epoch in which the follower's parts from it.
 	Diverging *EpochEnd
 	// SyncTo is the offset below which the follower should have its log on disk.
-	SyncTo int64
-	// CleanedByAll is the offset below which every replica has been compacted.
-	CleanedByAll int64
+	SyncTo   int64
+	Cleaning Cleaning
 }
 
 // EpochEnd is a leader epoch and the offset after its last record.
@@ -170,13 +169,10 @@ func (p *FetchPartition) appendTags(b []byte) []byte {
 		b = append(b, divergingEpochTag, size)
 		b = endFields(kbin.AppendInt64(kbin.AppendInt32(b, p.Diverging.Epoch), p.Diverging.End), true)
 	}
-	if b = appendOffsetTag(b, syncOffsetTag, p.SyncTo); p.CleanedByAll > 0 {
+	b = kbin.AppendInt64(append(kbin.AppendUvarint(b, syncOffsetTag), 8), p.SyncTo)
+	if p.Cleaning != (Cleaning{}) {
 		b[count]++
-		b = appendOffsetTag(b, cleanedTag, p.CleanedByAll)
+		b = kbin.AppendInt64(kbin.AppendInt64(append(kbin.AppendUvarint(b, cleanedTag), 16), p.Cleaning.ByAll), p.Cleaning.Awaited)
 	}
 	return b
-}
-
-func appendOffsetTag(b []byte, tag uint32, offset int64) []byte {
-	return kbin.AppendInt64(append(kbin.AppendUvarint(b, tag), 8), offset)
 }

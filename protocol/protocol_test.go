@@ -149,8 +149,8 @@ func TestFetchResponseIsByteForByteKmsgs(t *testing.T) {
 			p.TopicID, p.SyncTo = TopicID{byte(i / 2)}, int64(i)
 			expected.UnknownTags.Set(syncOffsetTag, kbin.AppendInt64(nil, int64(i)))
 			if i < 2 {
-				p.CleanedByAll = 11
-				expected.UnknownTags.Set(cleanedTag, kbin.AppendInt64(nil, 11))
+				p.Cleaning = Cleaning{11, 12}
+				expected.UnknownTags.Set(cleanedTag, kbin.AppendInt64(kbin.AppendInt64(nil, 11), 12))
 			}
 			if i == 1 {
 				p.Diverging, expected.DivergingEpoch.Epoch, expected.DivergingEpoch.EndOffset = &EpochEnd{4, 2}, 4, 2

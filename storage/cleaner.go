@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"gregor/protocol"
 )
 
 const (
@@ -23,8 +25,7 @@ var errInterrupted = errors.New("the cleaning was interrupted")
 
 // cleaningState is what a log's cleanings leave for the next. It is part of the view.
 type cleaningState struct {
-	// cleanedByAll is the offset below which every replica has been compacted.
-	cleanedByAll int64
+	replicas protocol.Cleaning
 	// goal is where the last cleaning would have stopped, had all the keys fitted.
 	goal    int64
 	revisit revisit
@@ -62,22 +63,22 @@ func (l *Log) endCleaning() {
 	})
 }
 
-// SetCleanedByAll says that every replica, this one too, has been compacted below offset. Tombstones and
-// markers go only below it, since a replica that still has what they cancel may yet lead, or be copied.
-// It reports whether that is news.
-func (l *Log) SetCleanedByAll(offset int64) bool {
+// SetCleaning says how far every replica, this one too, has been compacted. Tombstones and markers go only below
+// that, since a replica that still has what they cancel may yet lead, or be copied. What the leader awaits is overdue.
+func (l *Log) SetCleaning(c protocol.Cleaning) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	changed := l.cleanedByAll != offset
-	l.cleanedByAll = offset
-	return changed
+	l.replicas = c
 }
 
-// CleanedByAll returns what SetCleanedByAll set, or zero.
-func (l *Log) CleanedByAll() int64 {
+// AwaitedCleaning returns how far every replica must be compacted for a tombstone or marker to go whose time has come, or zero.
+func (l *Log) AwaitedCleaning() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.cleanedByAll
+	if l.revisit.cleanedByAll == never {
+		return 0
+	}
+	return l.revisit.cleanedByAll
 }
 
 func (m *Manager) startCleaners() {
@@ -146,15 +147,12 @@ func (l *Log) reportCleaning(err error) {
 	}
 }
 
-// rollIfOverdue serves max.compaction.lag.ms, which no append may come to notice.
+// rollIfOverdue serves max.compaction.lag.ms, which no append may come to notice, and a leader that is waiting.
 func (l *Log) rollIfOverdue(nowMs int64) {
-	lag := l.Config().MaxCompactionLagMs
-	if lag == never {
-		return
-	}
 	l.writeMu.Lock()
-	overdue := l.roll.started && nowMs-l.roll.firstMs > lag
 	v := l.currentView()
+	overdue := l.roll.started && nowMs-l.roll.firstMs > l.Config().MaxCompactionLagMs ||
+		v.active().base < v.replicas.Awaited && v.replicas.Awaited <= v.End
 	l.writeMu.Unlock()
 	if overdue && v.activeSize > 0 && l.rollIfStillAt(v.End, v.active()) {
 		_ = l.Sync() // reported there
@@ -195,8 +193,8 @@ func (l *Log) backlog(nowMs int64) (backlog, error) {
 		total, b.end = total+size, end
 	}
 	b.urgency = float64(dirty) / float64(max(total, 1))
-	filthy := dirty > 0 && (overdue || b.urgency > config.MinCleanableRatio || v.Cleaned < v.goal)
-	ripe := total > 0 && 0 < v.Cleaned && v.Cleaned <= b.end && (nowMs >= v.revisit.atMs || v.cleanedByAll >= v.revisit.cleanedByAll)
+	filthy := dirty > 0 && (overdue || b.urgency > config.MinCleanableRatio || v.Cleaned < max(v.goal, v.replicas.Awaited))
+	ripe := total > 0 && 0 < v.Cleaned && v.Cleaned <= b.end && (nowMs >= v.revisit.atMs || v.replicas.ByAll >= v.revisit.cleanedByAll)
 	if b.due = config.Compact && (filthy || ripe); overdue {
 		b.urgency++
 	}

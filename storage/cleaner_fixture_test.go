@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gregor/conf"
+	"gregor/protocol"
 	"gregor/protocol/record"
 	"gregor/storage/vfs"
 )
@@ -129,12 +130,14 @@ func (c *compacted) clean() (passes int) {
 	return passes
 }
 
+func (c *compacted) setCleanedByAll(offset int64) { c.SetCleaning(protocol.Cleaning{ByAll: offset}) }
+
 // age cleans the log as its only replica would over some days, without its producers.
 func (c *compacted) age() {
 	c.expireProducers(c.now.Add(day))
 	for range 4 {
 		c.clean()
-		c.SetCleanedByAll(c.Offsets().Cleaned)
+		c.setCleanedByAll(c.Offsets().Cleaned)
 		c.now = c.now.Add(2 * day)
 	}
 }

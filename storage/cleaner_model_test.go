@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"gregor/protocol"
 	"gregor/protocol/record"
 	"gregor/storage/vfs"
 )
@@ -116,7 +117,7 @@ func (m *model) step() {
 		m.expireProducers(time.Now().Add(day))
 	case n < 88:
 		m.now = m.now.Add(day)
-		m.SetCleanedByAll(m.Offsets().Cleaned)
+		m.setCleanedByAll(m.Offsets().Cleaned)
 	default:
 		m.cleanAndPerhapsCrash()
 		m.check(m.Log)
@@ -219,7 +220,7 @@ func TestCompactsWhatKafkaWrote(t *testing.T) {
 					t.Errorf("%v has %d records that are not the %d expected", l.partition, len(got), len(want))
 				}
 				removed[l.partition.Topic] += len(all) - len(want)
-				l.SetCleanedByAll(l.Offsets().Cleaned)
+				l.SetCleaning(protocol.Cleaning{ByAll: l.Offsets().Cleaned})
 			}
 			c.now = c.now.Add(2 * day)
 		}

@@ -100,7 +100,7 @@ func TestTombstoneAgesFromItsFirstCleaningEvenOnAQuietTopic(t *testing.T) {
 	c.clean()
 	horizon := c.now.Add(day)
 	c = c.restarted()
-	c.SetCleanedByAll(4)
+	c.setCleanedByAll(4)
 
 	c.now = horizon.Add(-time.Second)
 	c.write("d=1")
@@ -129,7 +129,7 @@ func TestTombstoneAndMarkerWaitForEveryReplica(t *testing.T) {
 		cleanedByAll int64
 		want         string
 	}{{0, "1:COMMIT 2:b 3:a=2"}, {2, "1:COMMIT 2:b 3:a=2"}, {3, "1:COMMIT 3:a=2"}, {4, "3:a=2"}} {
-		c.SetCleanedByAll(step.cleanedByAll)
+		c.setCleanedByAll(step.cleanedByAll)
 		c.now = c.now.Add(2 * day)
 		c.clean()
 		c.want(step.want)
@@ -371,7 +371,9 @@ func TestKeyMapTakesMemoryAsNeededAndWithinItsBudget(t *testing.T) {
 	n := 0
 	for ; m.add(fmt.Append(nil, n), false); n++ {
 	}
-	if n < budget/32 || m.bytes() > budget || !m.has([]byte("0")) || m.has(fmt.Append(nil, n)) || !m.add([]byte("0"), false) || m.live.has(0) || !m.live.has(1) {
+	again := m.add([]byte("0"), false)
+	m.settle()
+	if n < budget/32 || m.bytes() > budget || !m.has([]byte("0")) || m.has(fmt.Append(nil, n)) || !again || m.live.has(0) || !m.live.has(1) {
 		t.Errorf("the map is wrong with %d keys in %d bytes", n, m.bytes())
 	}
 }

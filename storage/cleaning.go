@@ -82,6 +82,7 @@ func (c *cleaning) run(segments []*segment) error {
 			return err
 		}
 	}
+	c.sieve.keys.settle()
 	for len(segments) > 0 && segments[len(segments)-1].base >= c.sieve.mapped {
 		segments = segments[:len(segments)-1]
 	}

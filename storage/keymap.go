@@ -12,7 +12,8 @@ const (
 	firstSlots  = 1 << 10
 	growthShift = 2
 	// bitsShare is the part of the memory that is for the two bits of each record.
-	bitsShare = 16
+	bitsShare  = 16
+	maxPending = 64
 )
 
 // digest stands for a key. It is in words of 32 bits so that a slot has no padding.
@@ -32,6 +33,10 @@ type keyMap struct {
 	// The table has maxSlots>>shift slots.
 	maxSlots, shift int
 	keys            int
+	// pending has the records that are not yet settled.
+	pending []slot
+	// touched keeps the compiler from leaving out loads that only warm the cache.
+	touched uint32
 
 	records, maxRecords uint32
 	live, tombstones    bitset
@@ -60,9 +65,11 @@ func (m *keyMap) digestOf(key []byte) digest {
 	return digest{uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)}
 }
 
+func (m *keyMap) home(d digest) int { return int(uint64(d[0]) * uint64(len(m.slots)) >> 32) }
+
 // find returns the slot that has d, or else the free one where it belongs.
 func (m *keyMap) find(d digest) *slot {
-	for i := int(uint64(d[0]) * uint64(len(m.slots)) >> 32); ; i++ {
+	for i := m.home(d); ; i++ {
 		if i == len(m.slots) {
 			i = 0
 		}
@@ -72,7 +79,7 @@ func (m *keyMap) find(d digest) *slot {
 	}
 }
 
-// has reports whether any of the records has this key.
+// has reports whether any of the settled records has this key.
 func (m *keyMap) has(key []byte) bool { return m.keys > 0 && m.find(m.digestOf(key)).latest != 0 }
 
 // add takes the next record, or reports false if there is no room. One without a key is never live.
@@ -85,26 +92,42 @@ func (m *keyMap) add(key []byte, tombstone bool) bool {
 		m.live, m.tombstones = append(m.live, 0), append(m.tombstones, 0)
 	}
 	if key != nil {
-		d := m.digestOf(key)
-		s := m.find(d)
-		switch {
-		case s.latest != 0:
-			m.live.clear(s.latest - 1)
-		case m.keys >= m.maxSlots*9/10:
-			return false
-		default:
-			m.keys++
+		d, maxKeys := m.digestOf(key), m.maxSlots*9/10
+		if len(m.pending) == maxPending || m.keys+len(m.pending) >= maxKeys {
+			m.settle()
 		}
-		*s = slot{d, n + 1}
+		if m.keys == maxKeys && m.find(d).latest == 0 {
+			return false
+		}
+		m.pending = append(m.pending, slot{d, n + 1})
 		if m.live.set(n); tombstone {
 			m.tombstones.set(n)
-		}
-		if m.shift > 0 && m.keys > len(m.slots)*2/3 {
-			m.grow()
 		}
 	}
 	m.records++
 	return true
+}
+
+// settle puts the pending records in the table.
+func (m *keyMap) settle() {
+	// Loads that do not wait for each other miss the cache side by side.
+	var touched uint32
+	for i := range m.pending {
+		touched += m.slots[m.home(m.pending[i].digest)].latest
+	}
+	m.touched = touched
+	for _, next := range m.pending {
+		s := m.find(next.digest)
+		if s.latest == 0 {
+			m.keys++
+		} else {
+			m.live.clear(s.latest - 1)
+		}
+		if *s = next; m.shift > 0 && m.keys > len(m.slots)*2/3 {
+			m.grow()
+		}
+	}
+	m.pending = m.pending[:0]
 }
 
 func (m *keyMap) grow() {

@@ -75,7 +75,7 @@ func (s *sieve) takeSpent(end int64) spent {
 
 func (l *Log) newSieve(v *view, keys *keyMap, end, nowMs int64) *sieve {
 	s := &sieve{
-		keys: keys, dirty: v.Cleaned, mapped: end, cleaned: v.Cleaned, cleanedByAll: min(v.cleanedByAll, v.Cleaned),
+		keys: keys, dirty: v.Cleaned, mapped: end, cleaned: v.Cleaned, cleanedByAll: min(v.replicas.ByAll, v.Cleaned),
 		nowMs: nowMs, newHorizon: nowMs + min(l.Config().DeleteRetentionMs, maxDeleteRetentionMs), revisit: revisit{never, never},
 		aborted: map[int64][]abortedTransaction{}, open: map[int64]remains{}, pinned: map[int64]bool{}, fences: map[int64]int16{},
 	}

@@ -56,10 +56,10 @@ func (s *session) readForFollower(it *fetchItem, read storage.Read, plan *fetchP
 		return err
 	}
 	it.answer.Stored, it.answer.SyncTo, it.more, it.throttled = found.Records, found.SyncTo, found.More, found.Throttled
-	it.answer.CleanedByAll = found.CleanedByAll
+	it.answer.Cleaning = found.Cleaning
 	plan.cost += found.Records.Length
 	plan.retryIn = max(plan.retryIn, found.RetryIn)
 	// Writers, deleters and cleaners are waiting for these. A new high watermark can come with the next answer.
-	plan.enough = plan.enough || found.SyncTo != it.told.syncTo || found.Start != it.told.start || found.CleanedByAll != it.told.cleanedByAll
+	plan.enough = plan.enough || found.SyncTo != it.told.syncTo || found.Start != it.told.start || found.Cleaning != it.told.cleaning
 	return nil
 }

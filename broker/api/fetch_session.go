@@ -61,12 +61,15 @@ type fetchItem struct {
 }
 
 // partitionNews is what a session repeats only when it changes.
-type partitionNews struct{ highWatermark, lastStable, start, syncTo, cleanedByAll int64 }
+type partitionNews struct {
+	highWatermark, lastStable, start, syncTo int64
+	cleaning                                 protocol.Cleaning
+}
 
 var nothingTold = partitionNews{start: math.MinInt64}
 
 func (it *fetchItem) news() partitionNews {
-	return partitionNews{it.answer.HighWatermark, it.answer.LastStableOffset, it.answer.LogStartOffset, it.answer.SyncTo, it.answer.CleanedByAll}
+	return partitionNews{it.answer.HighWatermark, it.answer.LastStableOffset, it.answer.LogStartOffset, it.answer.SyncTo, it.answer.Cleaning}
 }
 
 // eventful reports whether the answer must be sent whatever was sent before.

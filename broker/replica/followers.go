@@ -116,7 +116,9 @@ func (p *Partition) shareCleaned(r *role) {
 			cleaned = 0
 		}
 	}
-	if r.log.SetCleanedByAll(cleaned) {
+	r.log.SetCleaning(protocol.Cleaning{ByAll: cleaned})
+	if news := (protocol.Cleaning{ByAll: cleaned, Awaited: r.log.AwaitedCleaning()}); news != r.tenure.cleaning {
+		r.tenure.cleaning = news
 		p.notify(followers)
 	}
 }
@@ -137,7 +139,8 @@ func (r *role) followerIn(id, leaderEpoch int32) (*follower, error) {
 // Copy is what a leader has for a follower.
 type Copy struct {
 	storage.ReadResult
-	SyncTo, CleanedByAll int64
+	SyncTo   int64
+	Cleaning protocol.Cleaning
 	// Throttled says that the records count against the leader's rate, and must be given to Manager.Sent if they are.
 	Throttled bool
 	// RetryIn, if not zero, is when the throttle may let through records that it has held back.
@@ -168,7 +171,7 @@ func (p *Partition) ReadFor(id, leaderEpoch int32, read storage.Read) (c Copy, e
 	if _, changed := p.role.Load().followerIn(id, leaderEpoch); changed != nil {
 		return Copy{}, changed
 	}
-	c.CleanedByAll = r.log.CleanedByAll()
+	c.Cleaning = r.tenure.cleaning
 	if c.SyncTo = r.tenure.syncTo; err == nil && !c.More {
 		f.offered, c.RetryIn = c.End, 0
 	}

@@ -116,7 +116,7 @@ func (f *following) apply(answer *kmsg.FetchResponseTopicPartition) (moved bool,
 	at := f.positionIn(log)
 	log.AdvanceHighWatermark(min(answer.HighWatermark, at.End))
 	log.AdvanceStart(answer.LogStartOffset)
-	log.SetCleanedByAll(protocol.CleanedByAll(answer))
+	log.SetCleaning(protocol.CleaningOf(answer))
 	f.behind = at.End < answer.HighWatermark
 
 	offsets, first := log.Offsets(), !f.answered

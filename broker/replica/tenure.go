@@ -22,6 +22,9 @@ type tenure struct {
 	// committed is the high watermark, and durable is below what the whole ISR has synced. They stop with the tenure.
 	committed, durable atomic.Int64
 
+	// cleaning is what followers are told.
+	cleaning protocol.Cleaning
+
 	followers []follower
 	proposal  *proposal
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/brokertest"
 	"gregor/storage/vfs"
@@ -77,12 +78,14 @@ func (p topic) client(options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-// write sends one batch without a producer id. Each pair is "key=value", or a bare key for a tombstone.
+// write commits one batch without a producer id. Each pair is "key=value", or a bare key for a tombstone.
 func (p topic) write(leader int32, pairs ...string) {
 	p.t.Helper()
 	conn := p.dial(leader)
 	conn.AwaitLeader(p.name)
-	conn.Produce(p.name, recordsOf(pairs))
+	request := probe.ProduceRequest(probe.AcksAll, p.name, probe.Encode(2, probe.Uncompressed, recordsOf(pairs)))
+	response := probe.Ask[*kmsg.ProduceResponse](conn, probe.ProduceVersion, request)
+	probe.Code(p.t, "Produce", probe.Only(p.t, probe.Only(p.t, response.Topics).Partitions).ErrorCode, nil)
 }
 
 func recordsOf(pairs []string) []probe.Record {

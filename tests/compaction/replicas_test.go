@@ -75,3 +75,13 @@ func TestReplicaCutBelowWhatItCompactedGetsDisplacedRecordsBack(t *testing.T) {
 	k.Restart(0)
 	p.awaitStored("0:a=1 1:b=1 2:c=1", 0, 1)
 }
+
+func TestFollowerIsCompactedWhenItsLeadersTombstoneWaitsForThat(t *testing.T) {
+	k := start(t, 2, shortHorizon)
+	k.Stop(1)
+	k.Configure(1, probe.Settings{"log.cleaner.max.compaction.lag.ms": "3600000", "log.cleaner.min.cleanable.ratio": "1"})
+	k.Restart(1)
+	p := k.create(nil, 0, 1)
+	p.write(0, "a=1", "b=1", "a")
+	p.awaitStored("1:b=1", 0, 1)
+}
