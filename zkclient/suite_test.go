@@ -89,6 +89,10 @@ func TestOnEachServer(t *testing.T) {
 
 		consumerOffsetsHaveKafkasShape,
 		groupNameCannotLeaveItsPlace,
+		consumersHaveKafkasShape,
+		partitionHasOneOwner,
+		releaseSentTwiceSparesTheNextOwner,
+		onlyAnInactiveGroupIsDeleted,
 	}
 	zktest.Each(t, func(t *testing.T, addr string) {
 		for _, test := range tests {

@@ -141,7 +141,7 @@ func leaderText(ctx context.Context, c *cluster, layout offsets.Layout) (string,
 	for _, partition := range layout {
 		leads[partition.Leader] = true
 	}
-	brokers, err := brokerStore{c.client}.admin().ListBrokers(ctx)
+	brokers, err := c.client.LiveBrokers(ctx)
 	text := "BROKER INFO\n"
 	for _, broker := range brokers {
 		if leads[broker.NodeID] {

@@ -84,7 +84,7 @@ func (o *options) deleteTopic() (work, error) {
 			return err
 		})
 		if !o.given("group") && outcome == nil {
-			return o.printf("Deleted consumer group information for all inactive consumer groups for topic '%s' in zookeeper.\n", topic)
+			return cli.Print(o.cmd, "Deleted consumer group information for all inactive consumer groups for topic '"+topic+"' in zookeeper.\n")
 		}
 		return finish(o.cmd, lines, outcome, func(lines []string) string { return strings.Join(lines, "") })
 	}, cli.Exclude(o.cmd, "group", "all-groups")

@@ -118,11 +118,7 @@ func (r memberRow) assignmentText() string {
 	}
 	var topics []string
 	for _, topic := range slices.Sorted(maps.Keys(r.Assignment)) {
-		var ids []string
-		for _, id := range r.Assignment[topic] {
-			ids = append(ids, listing.Number(id))
-		}
-		topics = append(topics, topic+"("+strings.Join(ids, ",")+")")
+		topics = append(topics, topic+"("+cli.Join(r.Assignment[topic], ",")+")")
 	}
 	return strings.Join(topics, ", ")
 }

@@ -5,7 +5,6 @@ package groups
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -151,11 +150,6 @@ func (o *options) groupNames(ctx context.Context, c *cluster) ([]string, error) 
 func (o *options) several() bool { return len(o.groups) != 1 }
 
 func (o *options) given(flags ...string) bool { return len(cli.Given(o.cmd, flags...)) > 0 }
-
-func (o *options) printf(format string, args ...any) error {
-	_, err := fmt.Fprintf(o.cmd.OutOrStdout(), format, args...)
-	return err
-}
 
 // finish prints what was found even if some groups failed, but not if all did.
 func finish[Row any](cmd *cobra.Command, rows []Row, outcome error, text func([]Row) string) error {

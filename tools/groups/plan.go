@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -58,12 +57,12 @@ func parsePlan(text string, groups []string) (plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	columns, rows := findColumns(rows)
-	if len(rows) == 0 {
+	columns, rows, err := findColumns(rows)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(rows) == 0:
 		return nil, errors.New("it has no offsets; write a row of topic,partition,offset for each partition")
-	}
-	if columns.group < 0 && len(groups) != 1 && len(rows[0].cells) == columns.width {
-		return nil, errors.New("it has no column for the group; give one --group, or write group,topic,partition,offset")
 	}
 	p := plan{}
 	for _, row := range rows {
@@ -135,28 +134,29 @@ type columns struct{ group, topic, partition, offset, width int }
 
 // findColumns goes by a header, and returns the rows below it. Without one the
 // order is Kafka's, and every row counts.
-func findColumns(rows []row) (columns, []row) {
+func findColumns(rows []row) (columns, []row, error) {
 	for i, r := range rows {
-		find := func(names ...string) int {
-			for _, name := range names {
-				if at := slices.IndexFunc(r.cells, func(cell string) bool { return strings.EqualFold(punctuation.Replace(cell), name) }); at >= 0 {
-					return at
-				}
+		c, repeated := columns{-1, -1, -1, -1, len(r.cells)}, false
+		named := map[string]*int{"group": &c.group, "groupid": &c.group, "topic": &c.topic, "partition": &c.partition, "offset": &c.offset, "newoffset": &c.offset}
+		for at, cell := range r.cells {
+			if column := named[punctuation.Replace(strings.ToLower(cell))]; column != nil {
+				repeated, *column = repeated || *column >= 0, at
 			}
-			return -1
 		}
-		c := columns{find("group", "groupid"), find("topic"), find("partition"), find("newoffset", "offset"), len(r.cells)}
-		if c.topic >= 0 && c.partition >= 0 && c.offset >= 0 {
-			return c, rows[i+1:]
+		if min(c.topic, c.partition, c.offset) >= 0 {
+			if repeated {
+				return c, nil, fmt.Errorf("line %d: two columns mean the same; keep one", r.line)
+			}
+			return c, rows[i+1:], nil
 		}
 		if len(r.cells) >= 3 && wholeNumber.MatchString(r.cells[len(r.cells)-1]) {
 			break // no title, and so not to be passed over for a later header
 		}
 	}
 	if len(rows) > 0 && len(rows[0].cells) == 4 {
-		return columns{0, 1, 2, 3, 4}, rows
+		return columns{0, 1, 2, 3, 4}, rows, nil
 	}
-	return columns{-1, 0, 1, 2, 3}, rows
+	return columns{-1, 0, 1, 2, 3}, rows, nil
 }
 
 var punctuation = strings.NewReplacer(" ", "", "-", "", "_", "", ".", "")
@@ -175,10 +175,13 @@ func (p plan) add(cells []string, at columns, groups []string) error {
 		return err
 	}
 	var group string
-	if at.group >= 0 {
+	switch {
+	case at.group >= 0:
 		group = cells[at.group]
-	} else {
+	case len(groups) == 1:
 		group = groups[0]
+	default:
+		return errors.New("there is no column for the group; give one --group, or write group,topic,partition,offset")
 	}
 	partition := protocol.TopicPartition{Topic: cells[at.topic], Partition: int32(id)}
 	if group == "" || partition.Topic == "" {

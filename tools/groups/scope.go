@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gregor/protocol"
+	"gregor/tools/cli"
 	"gregor/tools/offsets"
 )
 
@@ -27,13 +27,11 @@ func parseScope(topics []string) (s scope, _ error) {
 			s = append(s, protocol.TopicPartition{Topic: topic, Partition: wholeTopic})
 			continue
 		}
-		for number := range strings.SplitSeq(list, ",") {
-			id, err := strconv.ParseUint(strings.TrimSpace(number), 10, 31)
-			if err != nil {
-				return nil, fmt.Errorf("--topic %q: %q is not a partition; write them as in orders:0,2", text, number)
-			}
-			s = append(s, protocol.TopicPartition{Topic: topic, Partition: int32(id)})
+		ids, err := cli.ParseIDs(fmt.Sprintf("--topic %q", text), list)
+		if err != nil {
+			return nil, err
 		}
+		s = append(s, offsets.Flatten(map[string][]int32{topic: ids})...)
 	}
 	return s, nil
 }

@@ -2,15 +2,15 @@
 package listing
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+
+	"gregor/tools/cli"
 )
 
 // Flag defines --json.
@@ -20,13 +20,10 @@ func Flag(cmd *cobra.Command) {
 
 // Print writes the rows as a JSON array if --json was given, and otherwise their text.
 func Print[Row any](cmd *cobra.Command, rows []Row, text func([]Row) string) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
-		_, err := io.WriteString(cmd.OutOrStdout(), text(rows))
-		return err
+	if len(cli.Given(cmd, "json")) > 0 {
+		return cli.Print(cmd, cli.JSON(append([]Row{}, rows...)))
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(append([]Row{}, rows...))
+	return cli.Print(cmd, text(rows))
 }
 
 // Column is one column of a table.

@@ -20,7 +20,7 @@ var producerFlags = []string{"producer-id", "producer-epoch", "coordinator-epoch
 
 func (o *options) checkSearch() error {
 	if o.given("partition") {
-		return o.need("--partition", "topic")
+		return cli.Require(o.cmd, "topic")
 	}
 	if !o.given("topic") && !o.given("broker-id") {
 		return errors.New("find-hanging needs --topic or --broker-id; see --help")
@@ -93,7 +93,7 @@ func (o *options) checkAbort() error {
 	if err != nil || way == "start-offset" {
 		return cmp.Or(err, cli.Exclude(o.cmd, "start-offset", producerFlags...))
 	}
-	return o.need("--producer-id", producerFlags...)
+	return cli.Require(o.cmd, producerFlags...)
 }
 
 func (o *options) abort(ctx context.Context) error {

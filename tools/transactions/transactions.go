@@ -101,17 +101,10 @@ func (o *options) run(name string) error {
 	if err := o.checkFlags(name); err != nil {
 		return err
 	}
-	properties, err := o.flags.Properties()
-	if err != nil {
-		return err
-	}
-	if o.client, err = client.Connect(o.cmd, properties); err != nil {
-		return err
-	}
-	defer o.client.Close()
-	ctx, cancel := context.WithTimeout(o.cmd.Context(), o.client.Timeout)
-	defer cancel()
-	return client.Explain(actions[name].run(o, ctx))
+	return o.flags.Run(func(ctx context.Context, c *client.Client) error {
+		o.client = c
+		return actions[name].run(o, ctx)
+	})
 }
 
 func (o *options) checkFlags(name string) error {
@@ -126,19 +119,10 @@ func (o *options) checkFlags(name string) error {
 			}
 		}
 	}
-	if err := o.need(name, action.needs...); err != nil || action.check == nil {
+	if err := cli.Require(o.cmd, action.needs...); err != nil || action.check == nil {
 		return err
 	}
 	return action.check(o)
-}
-
-func (o *options) need(what string, flags ...string) error {
-	for _, flag := range flags {
-		if !o.given(flag) {
-			return fmt.Errorf("%s needs --%s; see --help", what, flag)
-		}
-	}
-	return nil
 }
 
 func (o *options) given(flag string) bool { return len(cli.Given(o.cmd, flag)) > 0 }
