@@ -12,6 +12,7 @@ import (
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/tools/client"
+	"gregor/tools/coordinators"
 	"gregor/tools/offsets"
 )
 
@@ -24,7 +25,10 @@ func (s brokerStore) admin() *kadm.Client { return kadm.NewClient(s.client.Clien
 func isConsumers(protocolType string) bool { return protocolType == "" || protocolType == "consumer" }
 
 func (s brokerStore) list(ctx context.Context) ([]listedGroup, error) {
-	all, err := s.admin().ListGroups(ctx)
+	all, err := coordinators.Await(ctx, func() (kadm.ListedGroups, error) {
+		all, err := s.admin().ListGroups(ctx)
+		return all, firstCause(err)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the groups of every broker: %w", client.Explain(err))
 	}
@@ -42,12 +46,13 @@ func (s brokerStore) describe(ctx context.Context, names []string) ([]group, err
 	for i, name := range names {
 		groups[i] = group{name: name, state: dead}
 	}
-	// Asking for a coordinator would create the offsets topic, which looking should not.
-	topics, err := s.client.Topics(ctx, []string{admin.OffsetsTopic}, false)
-	if err != nil || len(names) == 0 || len(topics) == 1 && topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
+	if exist, err := coordinators.Exist(ctx, s.client, admin.OffsetsTopic); !exist || len(names) == 0 {
 		return groups, err
 	}
-	described, err := s.admin().DescribeGroups(ctx, names...)
+	described, err := coordinators.Await(ctx, func() (kadm.DescribedGroups, error) {
+		described, err := s.admin().DescribeGroups(ctx, names...)
+		return described, cmp.Or(firstCause(err), described.Error())
+	})
 	for i, name := range names {
 		switch d, found := described[name]; {
 		case errors.Is(d.Err, kerr.GroupIDNotFound):
@@ -59,7 +64,7 @@ func (s brokerStore) describe(ctx context.Context, names []string) ([]group, err
 			groups[i] = group{name: name, state: d.State, strategy: d.Protocol, coordinator: d.Coordinator, members: membersOf(d)}
 		}
 	}
-	return groups, ctx.Err()
+	return groups, nil
 }
 
 func membersOf(d kadm.DescribedGroup) []member {
@@ -81,8 +86,14 @@ func membersOf(d kadm.DescribedGroup) []member {
 }
 
 func (s brokerStore) committed(ctx context.Context, group string) (offsetMap, error) {
-	fetched, err := s.admin().FetchOffsets(ctx, group)
-	if err = cmp.Or(err, fetched.Error()); err != nil {
+	if exist, err := coordinators.Exist(ctx, s.client, admin.OffsetsTopic); !exist {
+		return nil, err
+	}
+	fetched, err := coordinators.Await(ctx, func() (kadm.OffsetResponses, error) {
+		fetched, err := s.admin().FetchOffsets(ctx, group)
+		return fetched, cmp.Or(err, fetched.Error())
+	})
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the offsets of group %q: %w", group, client.Explain(err))
 	}
 	committed := offsetMap{}
@@ -99,8 +110,11 @@ func (s brokerStore) commit(ctx context.Context, group string, offsets offsetMap
 	for p, offset := range offsets {
 		request.Add(kadm.Offset{Topic: p.Topic, Partition: p.Partition, At: offset, LeaderEpoch: -1})
 	}
-	responses, err := s.admin().CommitOffsets(ctx, group, request)
-	switch err = cmp.Or(err, responses.Error()); {
+	_, err := coordinators.Await(ctx, func() (kadm.OffsetResponses, error) {
+		responses, err := s.admin().CommitOffsets(ctx, group, request)
+		return responses, cmp.Or(err, responses.Error())
+	})
+	switch {
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.RebalanceInProgress), errors.Is(err, kerr.IllegalGeneration):
 		return active(group) // a consumer has joined since it was described
 	case err != nil:
@@ -111,7 +125,7 @@ func (s brokerStore) commit(ctx context.Context, group string, offsets offsetMap
 
 func (s brokerStore) delete(ctx context.Context, group string) error {
 	response, err := s.admin().DeleteGroup(ctx, group)
-	return groupRefusal(group, cmp.Or(response.Err, err))
+	return groupRefusal(group, cmp.Or(response.Err, firstCause(err)))
 }
 
 // deleteOffsets returns the outcome for each partition.
@@ -122,6 +136,14 @@ func (s brokerStore) deleteOffsets(ctx context.Context, group string, partitions
 	}
 	outcomes, err := s.admin().DeleteOffsets(ctx, group, set)
 	return outcomes, groupRefusal(group, err)
+}
+
+// firstCause unwraps the failures of a request that went to several brokers.
+func firstCause(err error) error {
+	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
+		return shards.Errs[0].Err
+	}
+	return err
 }
 
 func groupRefusal(group string, err error) error {

@@ -123,8 +123,8 @@ func (o *options) eachGroup(ctx context.Context, c *cluster, names []string, do 
 			g.err = do(g)
 		}
 		if g.err != nil {
-			if ctx.Err() != nil || errors.Is(g.err, cli.ErrOutputClosed) {
-				return g.err
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return ctx.Err()
 			}
 			cli.Report(o.cmd, client.Explain(g.err))
 			outcome = cli.ErrReported

@@ -14,6 +14,7 @@ import (
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/tools/client"
+	"gregor/tools/coordinators"
 	"gregor/tools/listing"
 	"gregor/tools/offsets"
 )
@@ -51,6 +52,10 @@ func (o *options) list(ctx context.Context) error {
 
 // listIDs returns, sorted, the transactional ids of some producers, or for nil of all.
 func (o *options) listIDs(ctx context.Context, producers []int64) ([]listed, error) {
+	return coordinators.Await(ctx, func() ([]listed, error) { return o.listOnce(ctx, producers) })
+}
+
+func (o *options) listOnce(ctx context.Context, producers []int64) ([]listed, error) {
 	request := kmsg.NewPtrListTransactionsRequest()
 	request.ProducerIDFilters = producers
 	var rows []listed
@@ -93,10 +98,9 @@ type description struct {
 }
 
 func (o *options) describe(ctx context.Context) error {
-	// Asking for a coordinator would create the state topic, which looking should not.
-	topics, err := o.client.Topics(ctx, []string{admin.TransactionStateTopic}, false)
+	exist, err := coordinators.Exist(ctx, o.client, admin.TransactionStateTopic)
 	var described map[string]description
-	if err == nil && (len(topics) != 1 || topics[0].ErrorCode != kerr.UnknownTopicOrPartition.Code) {
+	if exist {
 		described, err = o.describeIDs(ctx, []string{o.transactionalID})
 	}
 	if err != nil {
@@ -121,6 +125,10 @@ func (o *options) describe(ctx context.Context) error {
 
 // describeIDs leaves out the ids that no coordinator knows.
 func (o *options) describeIDs(ctx context.Context, ids []string) (map[string]description, error) {
+	return coordinators.Await(ctx, func() (map[string]description, error) { return o.describeOnce(ctx, ids) })
+}
+
+func (o *options) describeOnce(ctx context.Context, ids []string) (map[string]description, error) {
 	described := map[string]description{}
 	if len(ids) == 0 {
 		return described, nil

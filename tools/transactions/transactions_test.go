@@ -63,13 +63,13 @@ func (c cluster) prints(args string, lines ...string) {
 	}
 }
 
-// begin opens a transaction with one record of an hour ago, and returns its producer's id.
+// begin opens a transaction with one record, and returns its producer's id.
 func (c cluster) begin(id string) (*kgo.Client, int64) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), kgo.TransactionalID(id), kgo.TransactionTimeout(10*time.Minute))
 	must(c.t, err)
 	c.t.Cleanup(client.Close)
 	must(c.t, client.BeginTransaction())
-	sent, err := client.ProduceSync(c.t.Context(), &kgo.Record{Topic: "t", Timestamp: time.Now().Add(-time.Hour)}).First()
+	sent, err := client.ProduceSync(c.t.Context(), &kgo.Record{Topic: "t"}).First()
 	must(c.t, err)
 	return client, sent.ProducerID
 }
@@ -80,7 +80,7 @@ func (c cluster) hang(offset, producerID int64) {
 	log, err := os.OpenFile(filepath.Join(c.LogDirs(0)[0], "t-0", "00000000000000000000.log"), os.O_WRONLY|os.O_APPEND, 0)
 	must(c.t, err)
 	_, err = log.Write(record.Build(record.Header{BaseOffset: offset, Transactional: true, ProducerID: producerID, ProducerEpoch: 3},
-		record.Record{Timestamp: time.Now().Add(-time.Hour).UnixMilli(), Value: []byte("stuck")}))
+		record.Record{Timestamp: time.Now().UnixMilli(), Value: []byte("stuck")}))
 	must(c.t, err)
 	must(c.t, log.Close())
 	c.Restart(0)
@@ -130,16 +130,16 @@ func TestHangingTransactionIsFoundAndAborted(t *testing.T) {
 	reading := clitest.Start(t, consumer.Command(), nil, c.args("--topic t --from-beginning --isolation-level read_committed --max-messages 2")...)
 	reading.Out.Await(t, "first")
 
-	c.prints("find-hanging --broker-id 0 --max-transaction-timeout 90", hangingTitles)
-	c.prints("find-hanging --broker-id 0", hangingTitles,
-		`t    |0        |7000      |3            |-1              |1          |\d{13}|60           |`,
-		`t    |0        |7001      |3            |-1              |2          |\d{13}|60           |`)
+	c.prints("find-hanging --broker-id 0", hangingTitles)
+	c.prints("find-hanging --broker-id 0 --max-transaction-timeout 0", hangingTitles,
+		`t    |0        |7000      |3            |-1              |1          |\d{13}|0            |`,
+		`t    |0        |7001      |3            |-1              |2          |\d{13}|0            |`)
 	c.run("abort --topic t --partition 0 --start-offset 0").Fails(t, "no open transaction starts at offset 0")
 	if result := c.run("abort --topic t --partition 0 --start-offset 1"); result != (clitest.Result{}) {
 		t.Errorf("got %+v", result)
 	}
 	var left []struct{ ProducerID int64 }
-	must(t, json.Unmarshal([]byte(c.run("find-hanging --topic t --partition 0 --json").OK(t)), &left))
+	must(t, json.Unmarshal([]byte(c.run("find-hanging --topic t --partition 0 --max-transaction-timeout 0 --json").OK(t)), &left))
 	if len(left) != 1 || left[0].ProducerID != 7001 || reading.Out.String() != "first\n" {
 		t.Errorf("%v is left, and the reader has %q", left, reading.Out.String())
 	}
