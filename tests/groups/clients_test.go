@@ -213,9 +213,11 @@ func (m *team) awaitFullISRs() {
 func TestDifferentClientsShareOneGroupOnApacheZooKeeper(t *testing.T) {
 	t.Parallel()
 	m := startTeam(t, zktest.Apache(t))
+	// The first member leads, and this sarama cannot read franz-go's newer form of subscription.
+	m.join("franz", franzConsumer(kgo.RangeBalancer()))
+	m.awaitOwners("franz")
 	m.join("kcat", kcatConsumer)
 	m.join("sarama", saramaConsumer(sarama.V0_11_0_2))
-	m.join("franz", franzConsumer(kgo.RangeBalancer()))
 	m.expectShared("kcat", "sarama", "franz")
 	m.leave("kcat")
 	m.expectShared("sarama", "franz")

@@ -101,7 +101,8 @@ func saramaConsumer(version sarama.KafkaVersion) func(*testing.T, duty) consumer
 		var running sync.WaitGroup
 		running.Go(func() {
 			for ctx.Err() == nil {
-				if group.Consume(ctx, []string{d.topic}, h) != nil {
+				if err := group.Consume(ctx, []string{d.topic}, h); err != nil {
+					t.Logf("%s tries again after: %v", d.name, err)
 					time.Sleep(pace)
 				}
 			}
