@@ -8,6 +8,7 @@ import (
 	"gregor/tools/consumer"
 	"gregor/tools/dumplog"
 	"gregor/tools/groups"
+	"gregor/tools/mirror"
 	"gregor/tools/producer"
 	"gregor/tools/server"
 	"gregor/tools/topics"
@@ -23,6 +24,7 @@ func main() {
 		server.ClusterCommand(),
 		topics.Command(),
 		dumplog.Command(),
+		mirror.Command(),
 		producer.Command(),
 		consumer.Command(),
 		groups.Command(),
