@@ -20,8 +20,10 @@ func distinctGroups(ids []string) []string {
 }
 
 func (s *session) describeGroups(request *kmsg.DescribeGroupsRequest, response *kmsg.DescribeGroupsResponse) {
+	ctx, cancel := s.withCommitTimeout()
+	defer cancel()
 	for _, id := range distinctGroups(request.Groups) {
-		d, err := s.Groups.Describe(s.ctx, id)
+		d, err := s.Groups.Describe(ctx, id)
 		answer := kmsg.NewDescribeGroupsResponseGroup()
 		answer.Group, answer.ErrorCode = id, errorCode(err)
 		answer.State, answer.ProtocolType, answer.Protocol = string(d.State), d.ProtocolType, d.Protocol
@@ -59,8 +61,10 @@ func (s *session) deleteGroups(request *kmsg.DeleteGroupsRequest, response *kmsg
 	for i, id := range ids {
 		marks[i], outcomes[i] = s.Groups.Delete(id)
 	}
+	ctx, cancel := s.withCommitTimeout()
+	defer cancel()
 	for i, id := range ids {
-		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errorCode(cmp.Or(marks[i].Await(s.ctx), outcomes[i]))})
+		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errorCode(cmp.Or(marks[i].Await(ctx), outcomes[i]))})
 	}
 }
 

@@ -56,14 +56,19 @@ func (s *session) stageCommit(raw protocol.Request) error {
 	return nil
 }
 
-// finishCommits answers the staged commits. They share one timeout, as they arrived together.
+// withCommitTimeout is for waits that follow one another, and so must share the timeout.
+func (s *session) withCommitTimeout() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(s.ctx, s.Settings.Groups.CommitTimeout)
+}
+
+// finishCommits answers the staged commits.
 func (s *session) finishCommits() error {
 	if len(s.commits) == 0 {
 		return nil
 	}
 	// The wait must not hold up the answers before these.
 	err := s.conn.Flush()
-	ctx, cancel := context.WithTimeout(s.ctx, s.Settings.Groups.CommitTimeout)
+	ctx, cancel := s.withCommitTimeout()
 	defer cancel()
 	for _, c := range s.commits {
 		outcome := cmp.Or(c.err, c.mark.Await(ctx))

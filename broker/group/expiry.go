@@ -88,10 +88,11 @@ func (m *machine) subscriptions() func(topic string) bool {
 }
 
 // deleteOffsets writes tombstones in as many batches as it takes. After an error, some may have been deleted.
+// It goes from last to first, so that no offset has to move up, now or in a replay.
 func (s *shard) deleteOffsets(g *group, partitions []protocol.TopicPartition) error {
 	for limit := maxTombstones; len(partitions) > 0; {
-		some := partitions[:min(limit, len(partitions))]
-		for _, tp := range some {
+		some := partitions[max(0, len(partitions)-limit):]
+		for _, tp := range slices.Backward(some) {
 			s.batch.addTombstone(s.batch.offsetKey(g.id, tp))
 		}
 		if err := s.appendBatch(g, nil); tooLarge(err) && len(some) > 1 {
@@ -103,7 +104,7 @@ func (s *shard) deleteOffsets(g *group, partitions []protocol.TopicPartition) er
 		for _, tp := range slices.Backward(some) {
 			g.erase(tp)
 		}
-		partitions = partitions[len(some):]
+		partitions = partitions[:len(partitions)-len(some)]
 	}
 	return nil
 }

@@ -12,10 +12,10 @@ import (
 func TestOffsetsExpireOnlyOnceNobodyHasUsedThemForTheRetentionTime(t *testing.T) {
 	longAgo, lately := dawn.Add(-retention).UnixMilli(), dawn.Add(time.Millisecond-retention).UnixMilli()
 	committed := func(when int64) []byte {
-		return plain(offsetRecord("g", "t", 0, &kmsg.OffsetCommitValue{Version: 3, CommitTimestamp: when}))
+		return plain(offsetRecord(0, &kmsg.OffsetCommitValue{Version: 3, CommitTimestamp: when}))
 	}
 	expiring := func(when int64) []byte {
-		return plain(offsetRecord("g", "t", 0, &kmsg.OffsetCommitValue{Version: 1, CommitTimestamp: lately, ExpireTimestamp: when}))
+		return plain(offsetRecord(0, &kmsg.OffsetCommitValue{Version: 1, CommitTimestamp: lately, ExpireTimestamp: when}))
 	}
 	emptied := func(when int64) []byte {
 		return plain(groupRecord(&kmsg.GroupMetadataValue{Version: 3, ProtocolType: "consumer", Generation: 2, CurrentStateTimestamp: when}))

@@ -25,7 +25,7 @@ const (
 )
 
 // topicIDHeader tells the offsets of a topic from those of an earlier one with its name. Kafka ignores it.
-var topicIDHeader = []byte("topic_id")
+var topicIDHeader = []byte("gregor_topic_id")
 
 var errMalformed = errors.New("a record is malformed")
 

@@ -50,9 +50,9 @@ func marker(producerID int64, commit bool) []byte {
 	return record.BuildMarker(producerID, 0, record.Marker{Commit: commit}, 0)
 }
 
-// offsetRecord returns a tombstone given nil.
-func offsetRecord(group, topic string, partition int32, value *kmsg.OffsetCommitValue) record.Record {
-	r := record.Record{Key: (&kmsg.OffsetCommitKey{Version: 1, Group: group, Topic: topic, Partition: partition}).AppendTo(nil)}
+// offsetRecord is for group g and topic t. Given nil, it is a tombstone.
+func offsetRecord(partition int32, value *kmsg.OffsetCommitValue) record.Record {
+	r := record.Record{Key: (&kmsg.OffsetCommitKey{Version: 1, Group: "g", Topic: "t", Partition: partition}).AppendTo(nil)}
 	if value != nil {
 		r.Value = value.AppendTo(nil)
 	}
@@ -60,7 +60,7 @@ func offsetRecord(group, topic string, partition int32, value *kmsg.OffsetCommit
 }
 
 func at(offset int64) record.Record {
-	return offsetRecord("g", "t", 0, &kmsg.OffsetCommitValue{Version: 3, Offset: offset})
+	return offsetRecord(0, &kmsg.OffsetCommitValue{Version: 3, Offset: offset})
 }
 
 func groupRecord(value *kmsg.GroupMetadataValue) record.Record {
@@ -88,7 +88,7 @@ func from[T any](first, version int16, value, otherwise T) T {
 
 func TestEveryVersionOfAnOffsetIsRead(t *testing.T) {
 	for version := range int16(5) {
-		r := offsetRecord("g", "t", 6, &kmsg.OffsetCommitValue{Version: version, Offset: 1, LeaderEpoch: 2, Metadata: "m", CommitTimestamp: 3, ExpireTimestamp: 4})
+		r := offsetRecord(6, &kmsg.OffsetCommitValue{Version: version, Offset: 1, LeaderEpoch: 2, Metadata: "m", CommitTimestamp: 3, ExpireTimestamp: 4})
 		r.Key[1] = byte(min(version, 1))
 		s := newLoader()
 		check(t, replay(s, plain(r)))
@@ -130,7 +130,7 @@ func TestUnknownKeysAreSkippedButUnreadableRecordsFailTheLoad(t *testing.T) {
 		"short key":     {Key: at(1).Key[:6], Value: at(1).Value},
 		"short offset":  {Key: at(1).Key, Value: at(1).Value[:12]},
 		"short group":   {Key: groupRecord(nil).Key, Value: []byte{0, 3, 0}},
-		"future offset": offsetRecord("g", "t", 0, &kmsg.OffsetCommitValue{Version: 5}),
+		"future offset": offsetRecord(0, &kmsg.OffsetCommitValue{Version: 5}),
 		"future group":  groupRecord(&kmsg.GroupMetadataValue{Version: 5}),
 	} {
 		if replay(s, plain(r)) == nil {
@@ -142,7 +142,7 @@ func TestUnknownKeysAreSkippedButUnreadableRecordsFailTheLoad(t *testing.T) {
 func TestTombstonesRemoveAGroup(t *testing.T) {
 	s := newLoader()
 	stored := groupRecord(&kmsg.GroupMetadataValue{Version: 3, ProtocolType: "consumer", Generation: 2})
-	check(t, replay(s, plain(at(1), stored), plain(offsetRecord("g", "t", 0, nil), groupRecord(nil))))
+	check(t, replay(s, plain(at(1), stored), plain(offsetRecord(0, nil), groupRecord(nil))))
 	equal(t, "groups", len(s.groups), 0)
 	check(t, replay(s, plain(groupRecord(nil), at(2))))
 	equal(t, "offset in the name's next life", s.groups["g"].offsets[0][0].next, 2)
@@ -162,7 +162,7 @@ func TestTheLastCommittedRecordWinsWhateverTheOrderOfTheMarkers(t *testing.T) {
 		"later one ends first":   {[][]byte{inTransaction(7, at(1)), inTransaction(8, at(2)), marker(8, true), marker(7, true)}, 2, false},
 		"later one aborts":       {[][]byte{inTransaction(7, at(1)), inTransaction(8, at(2)), marker(8, false), marker(7, true)}, 1, false},
 		"earlier one ends first": {[][]byte{inTransaction(7, at(1)), inTransaction(8, at(2)), marker(7, true)}, 1, true},
-		"deleted while pending":  {[][]byte{inTransaction(7, at(1)), plain(offsetRecord("g", "t", 0, nil)), marker(7, true)}, noOffset, false},
+		"deleted while pending":  {[][]byte{inTransaction(7, at(1)), plain(offsetRecord(0, nil)), marker(7, true)}, noOffset, false},
 	} {
 		s := newLoader()
 		check(t, replay(s, test.log...))

@@ -51,7 +51,9 @@ func newWorld() *world {
 	return w
 }
 
-func (w *world) say(format string, args ...any) { fmt.Fprintf(&w.transcript, "  "+format+"\n", args...) }
+func (w *world) say(format string, args ...any) {
+	fmt.Fprintf(&w.transcript, "  "+format+"\n", args...)
+}
 
 func (w *world) keep(m *machine) error {
 	if w.storeFails {

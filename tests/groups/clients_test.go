@@ -205,7 +205,7 @@ func (m *team) awaitHealthyHalf() {
 
 func (m *team) awaitFullISRs() {
 	probe.Eventually(m.t, "every replica is in sync", func() bool {
-		all := append(m.conn.Metadata(m.topic).Partitions, m.conn.Metadata(offsetsTopic).Partitions...)
+		all := slices.Concat(m.conn.Metadata(m.topic).Partitions, m.conn.Metadata(offsetsTopic).Partitions)
 		return !slices.ContainsFunc(all, func(p kmsg.MetadataResponseTopicPartition) bool { return len(p.ISR) < 3 })
 	})
 }
