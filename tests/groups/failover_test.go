@@ -12,6 +12,7 @@ import (
 	"gregor/protocol"
 	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
+	"gregor/zkclient"
 )
 
 func TestAGroupFollowsLeadershipThereAndBack(t *testing.T) {
@@ -112,16 +113,27 @@ func TestACommitSurvivesAPowerCutOfEveryReplica(t *testing.T) {
 	probe.Equal(t, "offsets", k.at(k.dial(k.controller).Coordinator(k.group)).Committed(k.group), offsets{k.topic: {1, 2}})
 }
 
+func (k *trio) brokerEpoch(id int32) int64 {
+	registration, err := k.zk.Broker(k.t.Context(), id)
+	probe.Must(k.t, err)
+	return registration.Epoch
+}
+
+func (k *trio) controllerEpoch() int32 {
+	partition := zkclient.TopicPartition{Topic: offsetsTopic}
+	states, _, err := k.zk.Placements(k.t.Context(), []zkclient.TopicPartition{partition})
+	probe.Must(k.t, err)
+	return states.Found[partition].ControllerEpoch
+}
+
 // stopReplica speaks as the controller would.
 func (k *trio) stopReplica(id, leaderEpoch int32) int16 {
 	k.t.Helper()
-	registration, err := k.zk.Broker(k.t.Context(), id)
-	probe.Must(k.t, err)
 	c := k.dial(id)
 	topic := kmsg.StopReplicaRequestTopic{Topic: offsetsTopic, PartitionStates: []kmsg.StopReplicaRequestTopicPartitionState{{LeaderEpoch: leaderEpoch}}}
 	protocol.SetStoppedTopicID(&topic, c.Metadata(offsetsTopic).TopicID)
 	response := probe.Ask[*kmsg.StopReplicaResponse](c, 3, &kmsg.StopReplicaRequest{
-		ControllerID: k.controller, ControllerEpoch: 1, BrokerEpoch: registration.Epoch, Topics: []kmsg.StopReplicaRequestTopic{topic},
+		ControllerID: k.controller, ControllerEpoch: k.controllerEpoch(), BrokerEpoch: k.brokerEpoch(id), Topics: []kmsg.StopReplicaRequestTopic{topic},
 	})
 	probe.Code(k.t, "StopReplica", response.ErrorCode, nil)
 	return probe.Only(k.t, response.Partitions).ErrorCode
@@ -141,4 +153,28 @@ func TestOnlyATimelyStopReplicaUnloadsAGroup(t *testing.T) {
 	probe.Code(t, "a new stop", k.stopReplica(k.a, 1000), nil)
 	probe.Code(t, "the waiting JoinGroup", joinCode(joiner, join), kerr.NotCoordinator)
 	probe.Code(t, "Heartbeat", leader.Heartbeat(probe.HeartbeatVersion), kerr.NotCoordinator)
+}
+
+func TestOffsetsStayWhenOnlyTheMetadataLacksTheirTopic(t *testing.T) {
+	k := startTrio(t, nil)
+	controller := k.dial(k.controller)
+	canary := place(t, controller, probe.TopicName(), k.controller)
+	c := k.at(k.a)
+	probe.Eventually(t, "the coordinator knows both topics", func() bool { return c.Metadata(canary).ErrorCode == 0 })
+	mustCommit(t, c, k.group, k.topic, 1)
+	mustCommit(t, c, k.group, canary, 2)
+
+	forgotten := kmsg.UpdateMetadataRequestTopicState{
+		Topic: k.topic, TopicID: c.Metadata(k.topic).TopicID, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{Leader: protocol.Deleted}},
+	}
+	response := probe.Ask[*kmsg.UpdateMetadataResponse](c, 7, &kmsg.UpdateMetadataRequest{
+		ControllerID: k.controller, ControllerEpoch: k.controllerEpoch(), BrokerEpoch: k.brokerEpoch(k.a), TopicStates: []kmsg.UpdateMetadataRequestTopicState{forgotten},
+	})
+	probe.Code(t, "UpdateMetadata", response.ErrorCode, nil)
+
+	// The offsets of a topic that is truly deleted go, which shows that the coordinator has looked.
+	deleteTopic(t, controller, canary)
+	probe.Eventually(t, "the deleted topic's offsets are gone", func() bool { return c.Committed(k.group)[canary] == nil })
+	probe.Code(t, "Metadata", c.Metadata(k.topic).ErrorCode, kerr.UnknownTopicOrPartition)
+	probe.Equal(t, "offsets", c.Committed(k.group), offsets{k.topic: {1}})
 }
