@@ -81,11 +81,18 @@ func (w *worker) run(ctx context.Context, t *testing.T) {
 			kill()
 			return
 		}
-		for err == nil {
-			err = copyOnce(life, session)
-		}
-		kill()
-		session.Close()
+		var copying sync.WaitGroup
+		copying.Go(func() {
+			defer kill()
+			// Taking over the transactional id aborts what the previous instance left open.
+			_, _, err := session.Client().ProducerID(life)
+			for err == nil {
+				err = copyOnce(life, session)
+			}
+		})
+		<-life.Done()
+		session.Close() // which also ends a wait for records in flight
+		copying.Wait()
 	}
 }
 

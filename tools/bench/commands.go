@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+
+	"gregor/tools/apache"
 )
 
 // A command is a script of Gregor's, and the tool in each release of Kafka whose place it takes.
@@ -49,7 +51,7 @@ const (
 
 // forms returns those of the newest release and the oldest.
 func forms(newest, oldest form) map[string]form {
-	return map[string]form{releases[0].version: newest, releases[1].version: oldest}
+	return map[string]form{apache.Releases[0].Version: newest, apache.Releases[1].Version: oldest}
 }
 
 func alike(newestClass, oldestClass, args string) map[string]form {
@@ -81,7 +83,7 @@ var commands = []command{
 		offZooKeeper(javaTools+"reassign.ReassignPartitionsCommand", "kafka.admin.ReassignPartitionsCommand", "--verify --reassignment-json-file "+planFile),
 		instant, printing(`orders.0\]? (is )?complete`, 1)},
 	{"command-log-dirs", "kafka-log-dirs.sh",
-		map[string]form{releases[0].version: {javaTools + "LogDirsCommand", toBroker + "--describe --topic-list orders"}},
+		map[string]form{apache.Releases[0].Version: {javaTools + "LogDirsCommand", toBroker + "--describe --topic-list orders"}},
 		instant, printing(`"partition":"orders-\d","size":[1-9]`, orderPartitions)},
 	{"command-api-versions", "kafka-broker-api-versions.sh",
 		alike("kafka.admin.BrokerApiVersionsCommand", "kafka.admin.BrokerApiVersionsCommand", toBroker),
@@ -139,7 +141,7 @@ func (m *method) timeCommands(ctx context.Context, commands []command, f field) 
 	}
 	for _, c := range commands {
 		for _, k := range peers {
-			form, ok := c.forms[k.release.version]
+			form, ok := c.forms[k.release.Version]
 			if !ok {
 				continue
 			}
@@ -155,7 +157,7 @@ func (m *method) timeCommands(ctx context.Context, commands []command, f field) 
 			if err != nil {
 				return results, err
 			}
-			results = append(results, commandResult{c, k.release.version, measured})
+			results = append(results, commandResult{c, k.release.Version, measured})
 		}
 	}
 	return results, nil

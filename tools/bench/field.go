@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gregor/tools/apache"
 )
 
 // A field is the products that are measured, and what it takes to run them.
@@ -31,7 +33,7 @@ func newField(ctx context.Context, o options, scratch string, progress io.Writer
 		f.peers = append(f.peers, k)
 	}
 	if len(o.drills)+len(o.commands) > 0 || slices.ContainsFunc(o.rows, func(r row) bool { return r.setup != alone }) {
-		if f.newest, err = newKafka(ctx, releases[0], progress); err != nil {
+		if f.newest, err = newKafka(ctx, apache.Releases[0], progress); err != nil {
 			return f, fmt.Errorf("%w; clusters run on its ZooKeeper, so install it, or choose the produce and fetch rows with -rows", err)
 		}
 	}

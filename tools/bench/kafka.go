@@ -11,22 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gregor/tools/apache"
 )
-
-// A release is one of Apache Kafka, as Maven knows it.
-type release struct {
-	artifact, version string
-	// extras are what it needs and does not declare.
-	extras []dependency
-}
-
-// releases has the newest first.
-var releases = []release{
-	// The logger and the tools that its distribution has.
-	{"kafka_2.13", "3.9.1", []dependency{{"org.slf4j", "slf4j-reload4j", "1.7.36"}, {"org.apache.kafka", "kafka-tools", "3.9.1"}}},
-	// Part of Java when it was released.
-	{"kafka_2.11", "0.11.0.2", []dependency{{"javax.xml.bind", "jaxb-api", "2.3.1"}}},
-}
 
 var zooKeeperJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 
@@ -47,19 +34,19 @@ var (
 
 // kafka is one release of Apache Kafka, and the Apache ZooKeeper that comes with it.
 type kafka struct {
-	release    release
+	release    apache.Release
 	jars, java string
 	heap       []string
 	// settings are given to every broker.
 	settings map[string]string
 }
 
-func newKafka(ctx context.Context, r release, progress io.Writer) (*kafka, error) {
+func newKafka(ctx context.Context, r apache.Release, progress io.Writer) (*kafka, error) {
 	version, err := exec.CommandContext(ctx, "java", "--version").Output()
 	if err != nil {
 		return nil, fmt.Errorf("running Apache Kafka takes Java 11 or later: %w", err)
 	}
-	jars, err := fetchJars(ctx, r, progress)
+	jars, err := r.Jars(ctx, "build/kafka", progress)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +61,8 @@ func (k *kafka) with(settings map[string]string) *kafka {
 	return &other
 }
 
-func (k *kafka) name() string  { return "Kafka " + k.release.version }
-func (k *kafka) build() string { return k.release.artifact + ", " + k.java }
+func (k *kafka) name() string  { return "Kafka " + k.release.Version }
+func (k *kafka) build() string { return k.release.Artifact + ", " + k.java }
 
 func (k *kafka) launchZooKeeper(dir string, addr netip.AddrPort) (*process, error) {
 	return k.launchJVM("ZooKeeper of "+k.name(), dir, zooKeeperJVM, "org.apache.zookeeper.server.ZooKeeperServerMain", map[string]string{

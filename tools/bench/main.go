@@ -28,6 +28,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"gregor/tools/apache"
 )
 
 const (
@@ -43,7 +45,7 @@ type options struct {
 	rows        []row
 	drills      []drill
 	commands    []command
-	peers       []release
+	peers       []apache.Release
 	gregor      string
 	scratch     string
 	rounds      int
@@ -144,10 +146,10 @@ func parseOptions(args []string) (o options, err error) {
 	for _, c := range commands {
 		names = append(names, c.name)
 	}
-	releaseName := func(r release) string { return r.version }
+	releaseName := func(r apache.Release) string { return r.Version }
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	rowList := flags.String("rows", strings.Join(names, ","), "the rows to run; the part of a name before a dash stands for all that share it")
-	peerList := flags.String("peers", join(releases, releaseName), "the releases of Apache Kafka to run; empty for Gregor alone")
+	peerList := flags.String("peers", join(apache.Releases, releaseName), "the releases of Apache Kafka to run; empty for Gregor alone")
 	flags.StringVar(&o.gregor, "gregor", "build/gregor", "Gregor's binary")
 	flags.StringVar(&o.scratch, "scratch", "build", "where the brokers' data goes, in a directory that is removed at the end")
 	flags.IntVar(&o.rounds, "rounds", 5, "measured runs of each row on each contender")
@@ -168,7 +170,7 @@ func parseOptions(args []string) (o options, err error) {
 	o.rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(names, r.name) })
 	o.drills = slices.DeleteFunc(slices.Clone(drills), func(d drill) bool { return !slices.Contains(names, d.name) })
 	o.commands = slices.DeleteFunc(slices.Clone(commands), func(c command) bool { return !slices.Contains(names, c.name) })
-	if o.peers, err = pick("-peers", *peerList, releases, releaseName); err != nil {
+	if o.peers, err = pick("-peers", *peerList, apache.Releases, releaseName); err != nil {
 		return o, err
 	}
 	switch {

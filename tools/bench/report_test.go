@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"gregor/tools/apache"
 )
 
 // seriesOf returns runs that each took one CPU second.
@@ -44,7 +46,7 @@ func TestEachRowIsJudgedByMedianAgainstItsFasterPeer(t *testing.T) {
 
 func TestADrillIsJudgedByGregorsMedianAlone(t *testing.T) {
 	var out strings.Builder
-	printDrills(&out, []product{&gregor{}, &kafka{release: releases[0]}}, []drillResult{{
+	printDrills(&out, []product{&gregor{}, &kafka{release: apache.Releases[0]}}, []drillResult{{
 		drill{name: "crash", gauges: []gauge{{"quick", inSeconds, 1}, {"slow", inSeconds, 2}, {"free", inMillis, 0}}},
 		[][][]float64{{{5, 0.5, 0.1}, {2.5}, {1}}, {{7}, {1}, {2}}},
 	}})

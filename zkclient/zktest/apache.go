@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -34,10 +33,6 @@ admin.enableServer=false
 forceSync=no
 preAllocSize=1024
 `
-
-	// untilStdinCloses runs its arguments and kills its process group when
-	// stdin closes, which happens however the test process ends.
-	untilStdinCloses = `exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@"`
 )
 
 var errExited = errors.New("it exited")
@@ -88,38 +83,14 @@ func startApache(t testing.TB, classPath string) (string, error) {
 	if err := os.WriteFile(settings, fmt.Appendf(nil, apacheSettings, dir, addr.Port), 0o600); err != nil {
 		return "", err
 	}
-	output, err := os.Create(filepath.Join(dir, "output"))
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = output.Close() }()
-
-	cmd := exec.Command("sh", "-c", untilStdinCloses, "sh", "java",
-		"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+	jvm, err := StartJVM(t, filepath.Join(dir, "output"), "-Xmx256m",
 		"-Dzookeeper.jmx.log4j.disable=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", classPath, "org.apache.zookeeper.server.ZooKeeperServerMain", settings)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Stdout, cmd.Stderr = output, output
-	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return "", err
 	}
-	if err := cmd.Start(); err != nil {
-		return "", err
-	}
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // Being killed is its normal end.
-	}()
-	t.Cleanup(func() {
-		_ = stdin.Close()
-		<-exited
-	})
-
-	if err := awaitServing(addr.String(), dir, exited); err != nil {
-		printed, _ := os.ReadFile(output.Name())
-		return "", fmt.Errorf("%w, having printed:\n%s", err, printed)
+	if err := awaitServing(addr.String(), dir, jvm.Exited); err != nil {
+		return "", fmt.Errorf("%w, having printed:\n%s", err, jvm.Printed())
 	}
 	return addr.String(), nil
 }
