@@ -123,7 +123,7 @@ var brokerSettings = []setting{
 	{name: "log.cleaner.threads", kind: intFrom(0), def: "1",
 		doc: "Partitions that are compacted at once."},
 	{name: "log.cleaner.backoff.ms", kind: longFrom(0), def: "15000",
-		doc: "Pause when no partition needs compacting."},
+		doc: "Pause between looks for partitions to compact."},
 	{name: "log.cleaner.dedupe.buffer.size", kind: anyLong, def: "134217728",
 		doc: "Most memory for the keys of the partitions being compacted. More keys than fit take more passes."},
 	{name: "log.cleaner.io.max.bytes.per.second", kind: anyDouble, def: "1.7976931348623157E308",

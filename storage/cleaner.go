@@ -20,7 +20,7 @@ const (
 	never = math.MaxInt64
 )
 
-// errInterrupted ends a cleaning whose log is being closed.
+// errInterrupted ends a cleaning whose log is being closed, or is no longer to be compacted.
 var errInterrupted = errors.New("the cleaning was interrupted")
 
 // cleaningState is what a log's cleanings leave for the next. It is part of the view.

@@ -273,6 +273,9 @@ func (c *cleaning) spend(bytes int) error {
 }
 
 func (c *cleaning) pay() error {
+	if !c.log.Config().Compact {
+		return errInterrupted
+	}
 	m := c.log.dir.manager
 	pause := m.pacer.charge(c.unpaid, m.options.Cleaner.MaxBytesPerSecond)
 	c.unpaid = 0

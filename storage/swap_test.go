@@ -285,3 +285,44 @@ func TestReadersRetentionAndTruncationRunBesideTheCleaner(t *testing.T) {
 		t.Errorf("got %v, and the log says %v", got, c.store.logged.LastEntry())
 	}
 }
+
+// during runs meanwhile once, within the first such call on a file with this suffix.
+func during(disk *vfs.Mem, wanted vfs.Op, suffix string, meanwhile func()) {
+	var begun atomic.Bool
+	disk.SetFault(func(op vfs.Op, path string) error {
+		if op == wanted && strings.HasSuffix(path, suffix) && !begun.Swap(true) {
+			meanwhile()
+		}
+		return nil
+	})
+}
+
+func TestRetentionNeverTakesSegmentsFromUnderASwap(t *testing.T) {
+	c := newCompacted(t, "cleanup.policy=compact,delete")
+	c.write("a=1", "a=2")
+	c.seal()
+	c.write("b=1")
+	c.seal()
+	during(c.disk, vfs.OpWrite, logSuffix+cleanedSuffix, func() {
+		c.AdvanceStart(2)
+		c.store.dirs[0].enforceRetention(c.now)
+	})
+	c.clean()
+	c.want("2:b=1")
+	c.AdvanceStart(3)
+	c.store.dirs[0].enforceRetention(c.now)
+	c.restarted().wantBases(3)
+}
+
+func TestReadThatASwapOvertakesStartsAgain(t *testing.T) {
+	c := newCompacted(t)
+	for range 20 {
+		c.write("a=1")
+	}
+	c.seal()
+	during(c.disk, vfs.OpRead, logSuffix, func() { c.clean() })
+	result, err := c.Read(Read{MaxBytes: 500})
+	if must(t, err); len(entriesOf(t, result.Records)) != 1 {
+		t.Errorf("got %+v", result)
+	}
+}

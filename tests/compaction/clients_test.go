@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/Shopify/sarama"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"gregor/storage/vfs"
 	"gregor/tests/internal/probe"
 	"gregor/zkclient/zktest"
 )
@@ -162,4 +164,48 @@ func TestNothingIsCompactedWithoutTheCleanerOrThePolicy(t *testing.T) {
 	compacted.awaitStored("2:a=3", 0)
 	k.awaitCleaner(0)
 	probe.Equal(t, "the topic that only deletes", other.stored(0), "0:a=1 1:a=2 2:a=3")
+}
+
+func TestClientsReadOldFormatsThatCompactionHasMixedWithBatches(t *testing.T) {
+	k := start(t, 1, nil)
+	p := k.create(nil, 0)
+	k.Stop(0)
+	var segment []byte
+	var next int64
+	for _, entry := range []struct {
+		magic int8
+		codec probe.Codec
+		pairs []string
+	}{
+		{1, probe.Snappy, []string{"a=1", "b=1"}},
+		{1, probe.Uncompressed, []string{"c=1", "d=1"}},
+		{0, probe.Gzip, []string{"a=2", "e=1", "f=1"}},
+		{0, probe.Uncompressed, []string{"d", "e=2"}},
+		{0, probe.Gzip, []string{"g=1", "h=1"}},
+	} {
+		segment = append(segment, probe.Encode(entry.magic, entry.codec, probe.Numbered(next, recordsOf(entry.pairs)))...)
+		next += int64(len(entry.pairs))
+	}
+	probe.Must(t, vfs.WriteFile(k.disks[0], "/data/"+p.name+"-0/00000000000000000000.log", segment))
+	k.Restart(0)
+	const want = "1:b=1 2:c=1 4:a=2 6:f=1 7:d 8:e=2 9:g=1 10:h=1"
+	p.awaitStored(want, 0)
+	p.wantRead(0, want)
+}
+
+func TestCommittedOffsetsSurviveTheCompactionOfTheirTopic(t *testing.T) {
+	k := start(t, 1, probe.Settings{"log.cleanup.policy": "delete", "offsets.topic.num.partitions": "1"})
+	p := k.create(nil, 0)
+	admin := kadm.NewClient(p.client())
+	for offset := range int64(20) {
+		var offsets kadm.Offsets
+		offsets.AddOffset(p.name, 0, offset, -1)
+		probe.Must(t, admin.CommitAllOffsets(t.Context(), "billing", offsets))
+	}
+	probe.Eventually(t, "only the last commit is stored", func() bool { return strings.HasPrefix(topic{k, "__consumer_offsets"}.stored(0), "19:") })
+	k.Stop(0)
+	k.Restart(0)
+	fetched, err := admin.FetchOffsets(t.Context(), "billing")
+	probe.Must(t, err)
+	probe.Equal(t, "committed offset", fetched[p.name][0].At, 19)
 }
