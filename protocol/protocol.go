@@ -5,9 +5,7 @@
 package protocol
 
 import (
-	"cmp"
 	"iter"
-	"strconv"
 
 	"gregor/zkclient"
 )
@@ -19,20 +17,7 @@ const MaxStringBytes = 1<<15 - 1
 type TopicID = zkclient.UUID
 
 // TopicPartition names one partition.
-type TopicPartition struct {
-	Topic     string
-	Partition int32
-}
-
-// String returns Kafka's form, which also names the partition's directory.
-func (tp TopicPartition) String() string {
-	return tp.Topic + "-" + strconv.Itoa(int(tp.Partition))
-}
-
-// Compare orders partitions by topic, then number.
-func (tp TopicPartition) Compare(other TopicPartition) int {
-	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
-}
+type TopicPartition = zkclient.TopicPartition
 
 // ByTopic yields each run of partitions that share a topic, as the wire groups them.
 func ByTopic(partitions []TopicPartition) iter.Seq2[string, []int32] {

@@ -14,7 +14,7 @@ type TopicPartition struct {
 	Partition int32
 }
 
-// String returns topic-partition.
+// String returns Kafka's form, which also names the partition's directory.
 func (p TopicPartition) String() string { return p.Topic + "-" + decimal(p.Partition) }
 
 // PartitionState is a partition's leader and in-sync replicas.

@@ -1,10 +1,11 @@
 package api
 
 import (
+	"maps"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/protocol"
-	"gregor/zkclient"
 )
 
 // No log is a future one, since replicas do not move between a broker's dirs.
@@ -21,18 +22,15 @@ func (s *session) describeLogDirs(request *kmsg.DescribeLogDirsRequest, response
 		if answer.Dir = dir.Path; dir.Offline {
 			answer.ErrorCode = int16(protocol.KafkaStorageError)
 		}
-		sizes := map[zkclient.TopicPartition]int64{}
-		for tp, size := range dir.Bytes {
-			if request.Topics == nil || wanted[tp] {
-				sizes[zkclient.TopicPartition(tp)] = size
-			}
+		if request.Topics != nil {
+			maps.DeleteFunc(dir.Bytes, func(tp protocol.TopicPartition, _ int64) bool { return !wanted[tp] })
 		}
-		for name, numbers := range byTopic(sizes) {
+		for name, numbers := range byTopic(dir.Bytes) {
 			topic := kmsg.DescribeLogDirsResponseDirTopic{Topic: name}
 			for _, number := range numbers {
 				// OffsetLag is how far a log ends below its own high watermark, which none does.
 				topic.Partitions = append(topic.Partitions,
-					kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: number, Size: sizes[zkclient.TopicPartition{Topic: name, Partition: number}]})
+					kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: number, Size: dir.Bytes[protocol.TopicPartition{Topic: name, Partition: number}]})
 			}
 			answer.Topics = append(answer.Topics, topic)
 		}

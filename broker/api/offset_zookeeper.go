@@ -25,7 +25,7 @@ func (s *session) commitToZooKeeper(id string, offsets []group.Offset) error {
 	for i := range offsets {
 		o := &offsets[i]
 		if _, o.Err = s.Groups.Vet(o); o.Err == nil {
-			accepted[zkclient.TopicPartition(o.TopicPartition)] = o.Offset
+			accepted[o.TopicPartition] = o.Offset
 		}
 	}
 	return s.withGroupInZooKeeper(func(ctx context.Context, zk *zkclient.Session) error {
@@ -37,7 +37,7 @@ func (s *session) fetchFromZooKeeper(id string, partitions []protocol.TopicParti
 	var known []zkclient.TopicPartition
 	for _, tp := range partitions {
 		if s.Metadata.Topic(tp.Topic).Partition(tp.Partition) != nil {
-			known = append(known, zkclient.TopicPartition(tp))
+			known = append(known, tp)
 		}
 	}
 	var stored zkclient.Batch[zkclient.TopicPartition, int64]
@@ -48,9 +48,9 @@ func (s *session) fetchFromZooKeeper(id string, partitions []protocol.TopicParti
 	offsets := group.NoOffsets(partitions)
 	for i, tp := range partitions {
 		o := &offsets[i]
-		if offset, found := stored.Found[zkclient.TopicPartition(tp)]; found {
+		if offset, found := stored.Found[tp]; found {
 			o.Offset = offset
-		} else if o.Err = stored.Unreadable[zkclient.TopicPartition(tp)]; o.Err == nil {
+		} else if o.Err = stored.Unreadable[tp]; o.Err == nil {
 			o.Err = protocol.UnknownTopicOrPartition // this version's way to say that there is none
 		}
 	}

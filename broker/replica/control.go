@@ -175,7 +175,7 @@ func (m *Manager) Sweep(ctx context.Context, assigned func(protocol.TopicPartiti
 	var suspects []zkclient.TopicPartition
 	for _, tp := range m.options.Logs.Partitions() {
 		if !assigned(tp, m.options.Logs.TopicID(tp)) {
-			suspects = append(suspects, zkclient.TopicPartition(tp))
+			suspects = append(suspects, tp)
 		}
 	}
 	if len(suspects) == 0 {
@@ -191,10 +191,10 @@ func (m *Manager) Sweep(ctx context.Context, assigned func(protocol.TopicPartiti
 	}
 	var strays []protocol.TopicPartition
 	movedAway := map[protocol.TopicPartition]bool{}
-	for _, suspect := range suspects {
-		tp, topic := protocol.TopicPartition(suspect), topics.Found[suspect.Topic]
+	for _, tp := range suspects {
+		topic := topics.Found[tp.Topic]
 		id := m.options.Logs.TopicID(tp)
-		state, led := states.Found[suspect]
+		state, led := states.Found[tp]
 		switch {
 		case topics.Unreadable[tp.Topic] != nil:
 		case int(tp.Partition) >= len(topic.Replicas) || id != topic.ID && !id.IsZero() && !topic.ID.IsZero():

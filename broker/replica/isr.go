@@ -75,7 +75,7 @@ func (p *Partition) reviewISR(r *role) {
 		return
 	}
 	change := zkclient.ISRChange{
-		Partition: zkclient.TopicPartition(p.id), TopicID: p.topicID, Leader: r.Leader, LeaderEpoch: r.LeaderEpoch,
+		Partition: p.id, TopicID: p.topicID, Leader: r.Leader, LeaderEpoch: r.LeaderEpoch,
 		ISR: without(r.ISR, leaving), Joining: map[int32]int64{},
 	}
 	for _, f := range joining {

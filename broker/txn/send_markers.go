@@ -13,7 +13,6 @@ import (
 	"gregor/broker/metadata"
 	"gregor/protocol"
 	"gregor/protocol/record"
-	"gregor/zkclient"
 )
 
 const (
@@ -129,11 +128,7 @@ func (c *Coordinator) deleted(ctx context.Context, partitions []protocol.TopicPa
 	if err != nil {
 		return nil
 	}
-	wanted := make([]zkclient.TopicPartition, len(partitions))
-	for i, tp := range partitions {
-		wanted[i] = zkclient.TopicPartition(tp)
-	}
-	_, topics, err := session.Placements(ctx, wanted)
+	_, topics, err := session.Placements(ctx, partitions)
 	for _, tp := range partitions {
 		if err == nil && topics.Unreadable[tp.Topic] == nil && int(tp.Partition) >= len(topics.Found[tp.Topic].Replicas) {
 			gone = append(gone, tp)

@@ -98,11 +98,11 @@ func (m *Member) Share(ctx context.Context) ([]protocol.TopicPartition, error) {
 // Claim takes those of the partitions that have no other owner, and returns them
 // with the offsets that the group has committed.
 func (m *Member) Claim(ctx context.Context, partitions []protocol.TopicPartition) ([]protocol.TopicPartition, Offsets, error) {
-	stored, err := m.watcher.ClaimPartitions(ctx, m.group, m.self.Stream(0), convert[zkclient.TopicPartition](partitions))
+	stored, err := m.watcher.ClaimPartitions(ctx, m.group, m.self.Stream(0), partitions)
 	if err != nil {
 		return nil, nil, err
 	}
-	claimed := convert[protocol.TopicPartition](stored)
+	claimed := stored
 	committed, err := Committed(ctx, m.session, m.group, claimed)
 	return claimed, committed, err
 }
@@ -114,5 +114,5 @@ func (m *Member) Commit(ctx context.Context, offsets Offsets) error {
 
 // Release lets others claim partitions. Their offsets must have been committed.
 func (m *Member) Release(ctx context.Context, partitions []protocol.TopicPartition) error {
-	return m.session.ReleasePartitions(ctx, m.group, m.self.ID, convert[zkclient.TopicPartition](partitions))
+	return m.session.ReleasePartitions(ctx, m.group, m.self.ID, partitions)
 }

@@ -43,14 +43,14 @@ func FindBrokers(ctx context.Context, session *zkclient.Session, properties *cli
 
 // Committed returns the offsets that a group has stored for some partitions.
 func Committed(ctx context.Context, session *zkclient.Session, group string, partitions []protocol.TopicPartition) (Offsets, error) {
-	stored, err := session.ConsumerOffsets(ctx, group, convert[zkclient.TopicPartition](partitions))
+	stored, err := session.ConsumerOffsets(ctx, group, partitions)
 	for _, unreadable := range stored.Unreadable {
 		return nil, fmt.Errorf("%w; set it with kafka-consumer-groups.sh --zookeeper --reset-offsets", unreadable)
 	}
 	offsets := Offsets{}
 	for p, offset := range stored.Found {
 		if offset >= 0 {
-			offsets[protocol.TopicPartition(p)] = offset
+			offsets[p] = offset
 		}
 	}
 	return offsets, err
@@ -58,31 +58,10 @@ func Committed(ctx context.Context, session *zkclient.Session, group string, par
 
 // Commit stores a group's offsets.
 func Commit(ctx context.Context, session *zkclient.Session, group string, offsets Offsets) error {
-	stored := make(map[zkclient.TopicPartition]int64, len(offsets))
-	for p, offset := range offsets {
-		stored[zkclient.TopicPartition(p)] = offset
-	}
-	return session.SetConsumerOffsets(ctx, group, stored)
+	return session.SetConsumerOffsets(ctx, group, offsets)
 }
 
 // Owners returns the stream that owns each of the partitions that has an owner.
 func Owners(ctx context.Context, session *zkclient.Session, group string, partitions []protocol.TopicPartition) (map[protocol.TopicPartition]string, error) {
-	stored, err := session.PartitionOwners(ctx, group, convert[zkclient.TopicPartition](partitions))
-	owners := make(map[protocol.TopicPartition]string, len(stored))
-	for p, stream := range stored {
-		owners[protocol.TopicPartition(p)] = stream
-	}
-	return owners, err
-}
-
-type partition interface {
-	protocol.TopicPartition | zkclient.TopicPartition
-}
-
-func convert[To, From partition](partitions []From) []To {
-	converted := make([]To, len(partitions))
-	for i, p := range partitions {
-		converted[i] = To(p)
-	}
-	return converted
+	return session.PartitionOwners(ctx, group, partitions)
 }
