@@ -10,7 +10,10 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const refusalAnnotation = "refusal"
+const (
+	refusalAnnotation = "refusal"
+	aliasAnnotation   = "alias"
+)
 
 // standardize rewrites Kafka's ways of typing flags as pflag's: a name may have
 // one dash or be cut to a unique prefix, and an optional value may be the next
@@ -32,6 +35,9 @@ func standardize(cmd *cobra.Command, args []string) ([]string, error) {
 		flag, err := findFlag(cmd.Flags(), typed)
 		if err != nil {
 			return nil, err
+		}
+		if other := flag.Annotations[aliasAnnotation]; other != nil {
+			flag = cmd.Flags().Lookup(other[0])
 		}
 		if _, repeatable := flag.Value.(pflag.SliceValue); seen[flag.Name] && !repeatable {
 			return nil, fmt.Errorf("--%s is given twice; give it once", flag.Name)
@@ -93,6 +99,12 @@ func Refuse(cmd *cobra.Command, name, reason string) {
 	flag := cmd.Flags().Lookup(name)
 	flag.Hidden = true
 	flag.Annotations = map[string][]string{refusalAnnotation: {reason}}
+}
+
+// Alias gives a flag a second name, by which some of Kafka's tools know it.
+func Alias(cmd *cobra.Command, alias, name string) {
+	cmd.Flags().String(alias, "", "another name for --"+name)
+	cmd.Flags().Lookup(alias).Annotations = map[string][]string{aliasAnnotation: {name}}
 }
 
 // MaxArgs allows a command so many arguments that are not flags.

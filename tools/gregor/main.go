@@ -4,12 +4,17 @@ package main
 import (
 	"os"
 
+	"gregor/tools/brokers"
 	"gregor/tools/cli"
+	"gregor/tools/configs"
 	"gregor/tools/consumer"
 	"gregor/tools/dumplog"
+	"gregor/tools/election"
 	"gregor/tools/groups"
 	"gregor/tools/mirror"
 	"gregor/tools/producer"
+	"gregor/tools/reassign"
+	"gregor/tools/records"
 	"gregor/tools/server"
 	"gregor/tools/topics"
 	"gregor/tools/transactions"
@@ -25,6 +30,16 @@ func main() {
 		topics.Command(),
 		dumplog.Command(),
 		mirror.Command(),
+		configs.Command(),
+		reassign.Command(),
+		reassign.RebalanceCommand(),
+		reassign.DrainCommand(),
+		election.Command(),
+		election.PreferredCommand(),
+		records.DeleteCommand(),
+		records.OffsetsCommand(),
+		brokers.LogDirsCommand(),
+		brokers.VersionsCommand(),
 		producer.Command(),
 		consumer.Command(),
 		groups.Command(),

@@ -11,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/protocol"
 	"gregor/tools/client"
+	"gregor/tools/offsets"
 	"gregor/zkclient"
 )
 
@@ -144,7 +146,7 @@ func (c Change) request() kmsg.IncrementalAlterConfigsRequestResource {
 
 func refusalAbout(r Resource, code int16, message *string) error {
 	if code == kerr.UnknownTopicOrPartition.Code {
-		return unknownTopic(r.Name)
+		return UnknownTopic(r.Name)
 	}
 	return client.Refusal(code, message)
 }
@@ -160,7 +162,7 @@ func (c Brokers) Layout(ctx context.Context) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
-	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c)
+	metadata, err := c.controllersMetadata(ctx)
 	if err != nil {
 		return Layout{}, err
 	}
@@ -185,12 +187,26 @@ func (c Brokers) Layout(ctx context.Context) (Layout, error) {
 	return layout, nil
 }
 
+// controllersMetadata always asks the same broker, since another may be further behind and would undo what was seen before.
+func (c Brokers) controllersMetadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{}
+	cluster, err := request.RequestWith(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c.Broker(int(cluster.ControllerID))); err == nil {
+		return metadata, nil
+	}
+	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, c) // it has just gone
+}
+
 // Reassign implements Cluster. It is no error to cancel a move that has just ended.
 func (c Brokers) Reassign(ctx context.Context, targets zkclient.Targets) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-	for topic, numbers := range ByTopic(targets.Partitions()) {
+	for topic, numbers := range protocol.ByTopic(targets.Partitions()) {
 		wanted := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: topic}
 		for _, number := range numbers {
 			replicas := targets[zkclient.TopicPartition{Topic: topic, Partition: number}]
@@ -237,7 +253,7 @@ func (c Brokers) Elect(ctx context.Context, kind ElectionKind, names []zkclient.
 	defer cancel()
 	request := kmsg.NewPtrElectLeadersRequest()
 	request.ElectionType = int8(kind)
-	for topic, numbers := range ByTopic(names) {
+	for topic, numbers := range offsets.ByTopic(names) {
 		request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: topic, Partitions: numbers})
 	}
 	response, err := request.RequestWith(ctx, c)

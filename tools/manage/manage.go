@@ -153,6 +153,7 @@ func (l Layout) CheckExist(names []zkclient.TopicPartition) error {
 	return nil
 }
 
-func unknownTopic(name string) error {
+// UnknownTopic returns the error for a topic that does not exist.
+func UnknownTopic(name string) error {
 	return fmt.Errorf("topic %q does not exist; see kafka-topics.sh --list for those that do", name)
 }

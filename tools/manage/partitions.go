@@ -10,15 +10,6 @@ import (
 	"gregor/zkclient"
 )
 
-// ByTopic returns the numbers of the partitions of each topic, as requests list them.
-func ByTopic(names []zkclient.TopicPartition) map[string][]int32 {
-	numbers := map[string][]int32{}
-	for _, name := range names {
-		numbers[name.Topic] = append(numbers[name.Topic], name.Partition)
-	}
-	return numbers
-}
-
 // Failures are the partitions for which a request failed, while it may have succeeded for others.
 type Failures map[zkclient.TopicPartition]error
 
@@ -95,4 +86,9 @@ func CheckVersion(file string, version *int32) error {
 		return fmt.Errorf(`%s has "version" %d; only 1 is known`, file, *version)
 	}
 	return nil
+}
+
+// Bracketed writes a partition as the tools of Kafka 0.11 do.
+func Bracketed(name zkclient.TopicPartition) string {
+	return fmt.Sprintf("[%s,%d]", name.Topic, name.Partition)
 }

@@ -62,7 +62,7 @@ func (z ZooKeeper) Describe(ctx context.Context, resources ...Resource) (map[Res
 	described := map[Resource][]Setting{}
 	for _, name := range names {
 		if _, exists := slices.BinarySearch(existing, name); !exists {
-			return nil, unknownTopic(name)
+			return nil, UnknownTopic(name)
 		}
 		described[Topic(name)] = ownSettings(ofTopics[name], func(string) bool { return false })
 	}
@@ -87,7 +87,7 @@ func ownSettings(stored map[string]string, isSecret func(key string) bool) (sett
 func (z ZooKeeper) Alter(ctx context.Context, changes ...Change) error {
 	for _, change := range changes {
 		if err := z.alter(ctx, change); errors.Is(err, protocol.UnknownTopicOrPartition) {
-			return unknownTopic(change.Name)
+			return UnknownTopic(change.Name)
 		} else if err != nil {
 			return err
 		}

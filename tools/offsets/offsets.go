@@ -136,7 +136,7 @@ func (q Query) ask(ctx context.Context, c *client.Client, layout Layout, partiti
 		}
 	}
 	for leader, partitions := range led {
-		response, err := q.request(partitions).RequestWith(ctx, c.Broker(int(leader)))
+		response, err := q.Request(partitions).RequestWith(ctx, c.Broker(int(leader)))
 		if err != nil {
 			for _, p := range partitions {
 				failures[p] = err
@@ -156,7 +156,8 @@ func (q Query) ask(ctx context.Context, c *client.Client, layout Layout, partiti
 	return failures
 }
 
-func (q Query) request(partitions []protocol.TopicPartition) *kmsg.ListOffsetsRequest {
+// Request returns the request that puts the query to these partitions.
+func (q Query) Request(partitions []protocol.TopicPartition) *kmsg.ListOffsetsRequest {
 	request := kmsg.NewPtrListOffsetsRequest()
 	if q.ReadCommitted {
 		request.IsolationLevel = 1
