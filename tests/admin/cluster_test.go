@@ -33,6 +33,7 @@ type cluster struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	zk     *zk.Conn
+	dir    string // for the tools' files
 }
 
 func start(t *testing.T, brokers int, overrides probe.Settings) *cluster {
@@ -45,7 +46,7 @@ func start(t *testing.T, brokers int, overrides probe.Settings) *cluster {
 func connect(t *testing.T, brokers *brokertest.Cluster) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), probe.Patience)
 	t.Cleanup(cancel)
-	c := &cluster{Cluster: brokers, t: t, ctx: ctx}
+	c := &cluster{Cluster: brokers, t: t, ctx: ctx, dir: t.TempDir()}
 	c.client = c.newClient()
 	c.admin = kadm.NewClient(c.client)
 	var err error
@@ -87,7 +88,7 @@ func (c *cluster) fill(topic string) {
 	for i := range records {
 		batch = append(batch, &kgo.Record{Topic: topic, Value: []byte(strconv.Itoa(i))})
 	}
-	probe.Must(c.t, c.newClient().ProduceSync(c.ctx, batch...).FirstErr())
+	probe.Must(c.t, c.newClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(c.ctx, batch...).FirstErr())
 }
 
 // expectRecords reads a topic that has been filled once.

@@ -98,11 +98,10 @@ func (m *Member) Share(ctx context.Context) ([]protocol.TopicPartition, error) {
 // Claim takes those of the partitions that have no other owner, and returns them
 // with the offsets that the group has committed.
 func (m *Member) Claim(ctx context.Context, partitions []protocol.TopicPartition) ([]protocol.TopicPartition, Offsets, error) {
-	stored, err := m.watcher.ClaimPartitions(ctx, m.group, m.self.Stream(0), partitions)
+	claimed, err := m.watcher.ClaimPartitions(ctx, m.group, m.self.Stream(0), partitions)
 	if err != nil {
 		return nil, nil, err
 	}
-	claimed := stored
 	committed, err := Committed(ctx, m.session, m.group, claimed)
 	return claimed, committed, err
 }
