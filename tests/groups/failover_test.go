@@ -121,7 +121,7 @@ func (k *trio) brokerEpoch(id int32) int64 {
 
 func (k *trio) controllerEpoch() int32 {
 	partition := zkclient.TopicPartition{Topic: offsetsTopic}
-	states, _, err := k.zk.Placements(k.t.Context(), []zkclient.TopicPartition{partition})
+	states, err := k.zk.PartitionStates(k.t.Context(), []zkclient.TopicPartition{partition})
 	probe.Must(k.t, err)
 	return states.Found[partition].ControllerEpoch
 }
