@@ -23,4 +23,6 @@ issues:
   max-issues-per-linter: 0
   max-same-issues: 0
 run:
+  build-tags:
+    - kafka
   allow-parallel-runners: true

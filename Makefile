@@ -6,7 +6,7 @@ CLUSTERFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run cluster test lint bench clean
+.PHONY: build run cluster test lint takeover bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
@@ -25,12 +25,16 @@ test:
 	@sort -u build/left-out | sed 's/.*/Left out the tests that need &, which is not installed./'
 
 lint: $(LINT)
-	go vet ./...
+	go vet -tags kafka ./...
 	GOOS=darwin go vet ./...
 	$(LINT) run ./...
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# Gregor and Apache Kafka take turns on the same files. Needs Java, Maven and Apache ZooKeeper.
+takeover:
+	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags kafka -timeout 30m $(TESTFLAGS) ./tests/takeover
 
 # Needs Linux, Java and Maven, and a machine that is doing nothing else.
 bench: build
