@@ -38,6 +38,9 @@ func (b *Broker) With(dynamic Dynamic) *Broker {
 		live.doubt(dynamic.Unreadable)
 	}
 	live.own, live.cluster = live.admit(dynamic.Own), live.admit(dynamic.Cluster)
+	if IsDrained(dynamic.Own) {
+		live.Notices = append(live.Notices, Notice{Warning: true, Text: "this broker is drained, and is given no new replicas; gregor drain --undo reverses that"})
+	}
 	return &live
 }
 

@@ -46,7 +46,7 @@ func (p *ProduceRequest) Decode(request Request) error {
 			return fmt.Errorf("%v names more than %d partitions", request, conf.MaxPartitionsPerFrame)
 		}
 		for ; partitions > 0 && r.Ok(); partitions-- {
-			p.Partitions = append(p.Partitions, ProducePartition{TopicPartition{topic, r.Int32()}, r.bytes()})
+			p.Partitions = append(p.Partitions, ProducePartition{TopicPartition{Topic: topic, Partition: r.Int32()}, r.bytes()})
 			r.tags()
 		}
 		r.tags()

@@ -74,7 +74,9 @@ func TestProduceDecodesAsKmsgEncodes(t *testing.T) {
 		}}
 		message.Topics[0].UnknownTags.Set(9, []byte("skipped"))
 		request := parse(t, message)
-		want := []ProducePartition{{TopicPartition{"a", 3}, []byte("xyz")}, {TopicPartition{"a", 1}, nil}, {TopicPartition{"bb", 0}, []byte("w")}}
+		want := []ProducePartition{
+			{TopicPartition{Topic: "a", Partition: 3}, []byte("xyz")}, {TopicPartition{Topic: "a", Partition: 1}, nil}, {TopicPartition{Topic: "bb"}, []byte("w")},
+		}
 		must(t, got.Decode(request))
 		if got.Acks != -1 || got.TimeoutMillis != 5 || !slices.EqualFunc(got.Partitions, want, func(a, b ProducePartition) bool {
 			return a.TopicPartition == b.TopicPartition && bytes.Equal(a.Records, b.Records)
@@ -138,7 +140,7 @@ func TestFetchResponseIsByteForByteKmsgs(t *testing.T) {
 		response, want := FetchResponse{Version: version, SessionID: 3}, kmsg.NewPtrFetchResponse()
 		want.Version, want.SessionID = version, 3
 		for i, r := range []FileRange{{}, {disk, 1, 10}, {disk, 2, 50_000}, {memory, 3, 300_000}, {disk, 4, 7 << 20}, {disk, 5, 100}} {
-			p := FetchPartition{TopicPartition: TopicPartition{string(rune('a' + i/2)), int32(i)}, Code: Code(i), HighWatermark: 9, LastStableOffset: 8, LogStartOffset: 7, Stored: r}
+			p := FetchPartition{TopicPartition: TopicPartition{Topic: string(rune('a' + i/2)), Partition: int32(i)}, Code: Code(i), HighWatermark: 9, LastStableOffset: 8, LogStartOffset: 7, Stored: r}
 			expected := kmsg.NewFetchResponseTopicPartition()
 			expected.Partition, expected.ErrorCode, expected.HighWatermark, expected.LastStableOffset, expected.LogStartOffset = int32(i), int16(i), 9, 8, 7
 			expected.RecordBatches = contents[r.Position:][:r.Length]

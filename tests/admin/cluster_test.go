@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,7 +51,8 @@ func connect(t *testing.T, brokers *brokertest.Cluster) *cluster {
 	c.client = c.newClient()
 	c.admin = kadm.NewClient(c.client)
 	var err error
-	c.zk, _, err = zk.Connect([]string{c.ZooKeeper()}, probe.Patience, zk.WithLogger(log.New(io.Discard, "", 0)))
+	server, _, _ := strings.Cut(c.ZooKeeper(), "/")
+	c.zk, _, err = zk.Connect([]string{server}, probe.Patience, zk.WithLogger(log.New(io.Discard, "", 0)))
 	probe.Must(t, err)
 	t.Cleanup(c.zk.Close)
 	return c

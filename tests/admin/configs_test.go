@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -225,4 +226,25 @@ func TestDescribeLogDirsGivesTheSizesOnDisk(t *testing.T) {
 	}
 	all := probe.Ask[*kmsg.DescribeLogDirsResponse](c.dial(0), 2, kmsg.NewPtrDescribeLogDirsRequest())
 	probe.Equal(t, "topics", len(probe.Only(t, all.Dirs).Topics), 2)
+}
+
+func TestLogDirsNamesADirThatIsOffline(t *testing.T) {
+	sound, broken := t.TempDir(), filepath.Join(t.TempDir(), "disk")
+	c := start(t, 1, probe.Settings{"log.dirs": sound + "," + broken})
+	c.Stop(0)
+	probe.Must(t, os.RemoveAll(broken))
+	probe.Must(t, os.WriteFile(broken, nil, 0o644))
+	c.Restart(0)
+	probe.Equal(t, "log dirs", c.tool("log-dirs $B --describe --json").OK(t), fmt.Sprintf(`{"brokers":[{"broker":0,"logDirs":[`+
+		`{"partitions":[],"error":null,"logDir":%q},{"partitions":[],"error":"org.apache.kafka.common.errors.KafkaStorageException","logDir":%q}`+
+		`]}],"version":1}`+"\n", sound, broken))
+}
+
+func TestSecretsThatKafkaLeftAreNeverShown(t *testing.T) {
+	const key = "listener.name.inner.ssl.key.password"
+	c := start(t, 1, nil)
+	c.write("/config/brokers/0", `{"version":1,"config":{"`+key+`":"hush"}}`)
+	probe.Equal(t, "through ZooKeeper", c.tool("configs $Z --describe --broker 0").OK(t), "Configs for brokers '0' are "+key+"=null\n")
+	probe.Equal(t, "through the broker", strings.Contains(c.tool("configs $B --describe --broker 0 --all").OK(t), "hush"), false)
+	c.tool("configs $Z --alter --broker 0 --delete-config " + key).OK(t)
 }

@@ -39,7 +39,7 @@ func TestAFaultyPlanIsRefusedWithItsCause(t *testing.T) {
 	entry := func(fields string) string { return "{\"partitions\":[\n{\"topic\":\"t\"," + fields + "}]}" }
 	const sound = `"partition":0,"replicas":[0]`
 	for content, cause := range map[string]string{
-		" \r\n":                      "is empty",
+		"":                           "is empty",
 		"{\x00}\x00":                 "NUL bytes",
 		"[]":                         "the file has a JSON array where it takes an object",
 		`{"topics":[]}`:              "lists no partition",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gregor/broker/brokertest"
 	"gregor/tests/internal/probe"
 	"gregor/tools/brokers"
 	"gregor/tools/cli/clitest"
@@ -18,6 +19,7 @@ import (
 	"gregor/tools/reassign"
 	logends "gregor/tools/records"
 	"gregor/tools/topics"
+	"gregor/zkclient/zktest"
 )
 
 var commands = map[string]func() *cobra.Command{
@@ -59,23 +61,36 @@ func (c *cluster) save(name, content string) {
 //	> fill TOPIC       writes 20 records to partition 0
 //	> stop ID, > start ID
 //	# a comment
+//
+// A ¶ keeps white space at the end of a line of output.
 func TestTranscripts(t *testing.T) {
 	t.Parallel()
 	files, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(files) == 0 {
 		t.Fatal(files, err)
 	}
-	stepStart := regexp.MustCompile(`(?m)^[$~>#] `)
 	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			c := start(t, 3, probe.Settings{"offsets.topic.num.partitions": "1"})
-			content, err := os.ReadFile(file)
-			probe.Must(t, err)
-			starts := append(stepStart.FindAllIndex(content, -1), []int{len(content)})
-			for i := range len(starts) - 1 {
-				c.play(strings.TrimRight(string(content[starts[i][0]:starts[i+1][0]]), "\n"))
-			}
+		t.Run(filepath.Base(file), func(t *testing.T) { start(t, 3, probe.Settings{"offsets.topic.num.partitions": "1"}).playFile(file) })
+	}
+}
+
+func TestToolsOnApacheZooKeeper(t *testing.T) {
+	t.Parallel()
+	zooKeeper := zktest.Apache(t)
+	for _, name := range []string{"configs", "reassign-zookeeper"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			connect(t, brokertest.Start(t, brokertest.Options{Brokers: 3, ZooKeeper: zooKeeper + "/" + name})).playFile("testdata/" + name + ".txt")
 		})
+	}
+}
+
+func (c *cluster) playFile(file string) {
+	content, err := os.ReadFile(file)
+	probe.Must(c.t, err)
+	starts := append(regexp.MustCompile(`(?m)^[$~>#] `).FindAllIndex(content, -1), []int{len(content)})
+	for i := range len(starts) - 1 {
+		c.play(strings.TrimRight(string(content[starts[i][0]:starts[i+1][0]]), "\n"))
 	}
 }
 
@@ -93,7 +108,6 @@ func (c *cluster) play(step string) {
 			} else if want == "…" {
 				pattern += `(?s:.*)`
 			} else {
-				// ¶ marks a line end that an editor would take away.
 				pattern += strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(want, "¶")), "…", ".*") + "\n"
 			}
 		}

@@ -97,8 +97,11 @@ func withStatus(layout manage.Layout, plan zkclient.Targets, wanted ...status) [
 	return slices.DeleteFunc(plan.Partitions(), func(name zkclient.TopicPartition) bool { return !slices.Contains(wanted, statusOf(layout, plan, name)) })
 }
 
-// metadataLag is how long a partition may seem astray because a broker has yet to hear that its move is over.
-const metadataLag = time.Second
+// A partition may seem astray because the broker that was asked has yet to hear of its move, or of the move's end.
+const (
+	usualMetadataLag   = 15 * time.Millisecond
+	longestMetadataLag = 10 * time.Second
+)
 
 // settledLayout reads the layout until none of the plan's partitions seems astray, or patience runs out.
 func settledLayout(ctx context.Context, cluster manage.Cluster, plan zkclient.Targets, patience time.Duration) (manage.Layout, error) {
@@ -118,7 +121,13 @@ func settledLayout(ctx context.Context, cluster manage.Cluster, plan zkclient.Ta
 
 func (o *options) verify() (work, error) {
 	return o.onPlan(func(ctx context.Context, cluster manage.Cluster, plan zkclient.Targets) error {
-		layout, err := settledLayout(ctx, cluster, plan, metadataLag)
+		layout, err := settledLayout(ctx, cluster, plan, usualMetadataLag)
+		if err == nil && slices.ContainsFunc(withStatus(layout, plan, astray), func(name zkclient.TopicPartition) bool {
+			has := layout.Partitions[name].Replicas // during a move, the target followed by those that are to go
+			return len(has) > len(plan[name]) && slices.Equal(has[:len(plan[name])], plan[name])
+		}) {
+			layout, err = settledLayout(ctx, cluster, plan, time.Second)
+		}
 		if err != nil {
 			return err
 		}

@@ -204,7 +204,7 @@ func (m *mover) await(ctx context.Context, what string, plan zkclient.Targets) (
 	progress := cli.NewProgress(m.cmd, what, cli.Items, int64(len(plan)))
 	defer progress.Close()
 	for interval := shortestPause; ; interval = min(interval*3/2, longestPause) {
-		layout, err := settledLayout(ctx, m.cluster, plan, 10*metadataLag)
+		layout, err := settledLayout(ctx, m.cluster, plan, longestMetadataLag)
 		if err != nil {
 			return layout, err
 		}

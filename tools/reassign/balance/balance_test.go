@@ -75,7 +75,7 @@ func subsets(set, old []int32, size int, pinned bool) (found [][]int32) {
 			}
 		}
 		drops := slices.ContainsFunc(old, func(id int32) bool { return slices.Contains(set, id) && !slices.Contains(subset, id) })
-		if len(subset) == size && !(pinned && drops) {
+		if len(subset) == size && (!pinned || !drops) {
 			found = append(found, subset)
 		}
 	}
