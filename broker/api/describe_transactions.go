@@ -9,16 +9,17 @@ import (
 
 	"gregor/broker/replica"
 	"gregor/protocol"
+	"gregor/storage"
 )
 
 func (s *session) describeProducers(request *kmsg.DescribeProducersRequest, response *kmsg.DescribeProducersResponse) {
 	for _, topic := range request.Topics {
 		answers := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
 		for _, partition := range slices.Compact(slices.Sorted(slices.Values(topic.Partitions))) {
-			_, leader, err := s.leader(protocol.TopicPartition{Topic: topic.Topic, Partition: partition}, replica.AnyEpoch)
+			log, err := s.replicaLog(protocol.TopicPartition{Topic: topic.Topic, Partition: partition})
 			answer := kmsg.DescribeProducersResponseTopicPartition{Partition: partition, ErrorCode: int16(protocol.CodeOf(err))}
 			if err == nil {
-				for _, p := range leader.Log().Producers() {
+				for _, p := range log.Producers() {
 					answer.ActiveProducers = append(answer.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 						ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastSeenMs,
 						CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TransactionStart,
@@ -29,6 +30,15 @@ func (s *session) describeProducers(request *kmsg.DescribeProducersRequest, resp
 		}
 		response.Topics = append(response.Topics, answers)
 	}
+}
+
+// replicaLog returns a follower's log too, since a transaction can hang in one replica alone.
+func (s *session) replicaLog(tp protocol.TopicPartition) (*storage.Log, error) {
+	p, hosted, err := s.leader(tp, replica.AnyEpoch)
+	if p == nil || hosted.Log() == nil {
+		return nil, err
+	}
+	return hosted.Log(), nil
 }
 
 func (s *session) describeTransactions(request *kmsg.DescribeTransactionsRequest, response *kmsg.DescribeTransactionsResponse) {

@@ -272,3 +272,21 @@ func TestTheRetryOfABatchThatWasTruncatedAwayIsStored(t *testing.T) {
 	p.produce(a, probe.AcksAll, sequenced(1, "retried")).expect(nil)
 	p.expectSettled("kept", "other", "retried")
 }
+
+func TestEachReplicaDescribesItsProducers(t *testing.T) {
+	k, a, b, c := start(t, nil)
+	_, x := k.transactor(a)
+	p := k.create(nil, b, c)
+	x.Write(k.conn(b), p.topic, "open")
+	describe := func(id int32) kmsg.DescribeProducersResponseTopicPartition {
+		request := &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: p.topic, Partitions: []int32{0}}}}
+		return probe.Only(t, probe.Only(t, probe.Ask[*kmsg.DescribeProducersResponse](k.conn(id), 0, request).Topics).Partitions)
+	}
+	for _, id := range []int32{b, c} {
+		described := describe(id)
+		probe.Code(t, "DescribeProducers", described.ErrorCode, nil)
+		open := probe.Only(t, described.ActiveProducers)
+		probe.Equal(t, "the producer and its transaction's start", []int64{open.ProducerID, open.CurrentTxnStartOffset}, []int64{x.ProducerID, 0})
+	}
+	probe.Code(t, "a broker without a replica", describe(a).ErrorCode, kerr.NotLeaderForPartition)
+}
