@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -53,8 +56,8 @@ func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) er
 		switch shared := sharedAddress(self, other); {
 		case !other.IsGregor():
 			obstacle = fmt.Errorf("broker %d at %s is Apache Kafka, and Gregor cannot run in one cluster with it: stop every Kafka broker first, or use another ZooKeeper chroot", other.ID, addressOf(other))
-			if patience = max(patience, kafkaSessionTimeout+expiryMargin); shared == "" && b.probe(ctx, other) == nil {
-				patience = 0
+			if patience = max(patience, kafkaSessionTimeout+expiryMargin); shared == "" && b.answers(ctx, other) {
+				patience = probeTimeout
 			}
 		case other.ID == self.ID:
 			// The disk is locked by this process and the port is its own or shut, so that life is over.
@@ -126,6 +129,21 @@ func (b *Broker) probe(ctx context.Context, other zkclient.Broker) error {
 		return err
 	}
 	return conn.Close()
+}
+
+// answers reports whether a broker serves where it said it would. An open port
+// is not enough: the Gregor that succeeds a killed Kafka holds its port while it waits.
+func (b *Broker) answers(ctx context.Context, other zkclient.Broker) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	raw, err := b.options.Dial(ctx, "tcp", addressOf(other))
+	if err != nil {
+		return false
+	}
+	conn := protocol.NewConn(raw, "broker-probe")
+	defer conn.Close()
+	_, err = conn.RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest())
+	return err == nil
 }
 
 func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -102,10 +103,7 @@ func TestRefusedStartsNameCauseAndRemedy(t *testing.T) {
 		}, []string{"no ZooKeeper answers"}},
 		{"a live Apache Kafka broker", func(t *testing.T) []string {
 			addr := zktest.Embedded(t)
-			must(t, connect(t, addr).CreateBasePaths(t.Context()))
-			registration := `{"version":4,"listener_security_protocol_map":{"PLAINTEXT":"PLAINTEXT"},"endpoints":["PLAINTEXT://` + listen(t).Addr().String() + `"]}`
-			_, err := rawZooKeeper(t, addr).Create("/brokers/ids/5", []byte(registration), zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
-			must(t, err)
+			registerKafka(t, addr, start(t, nil).Addr())
 			return []string{"zookeeper.connect=" + addr}
 		}, []string{"broker 5", "is Apache Kafka", "stop every Kafka broker"}},
 		{"loopback in a cluster on other hosts", func(t *testing.T) []string {
@@ -198,4 +196,30 @@ func TestBrokerStopsWhenAnotherTakesItsRegistration(t *testing.T) {
 	if <-b.Done(); b.Err() == nil || !strings.Contains(b.Err().Error(), "broker id 0 is in use") {
 		t.Errorf("got %v", b.Err())
 	}
+}
+
+// registerKafka does what Apache Kafka's broker 5 would, and returns its session.
+func registerKafka(t *testing.T, zooKeeper, advertised string) *zk.Conn {
+	t.Helper()
+	must(t, connect(t, zooKeeper).CreateBasePaths(t.Context()))
+	session := rawZooKeeper(t, zooKeeper)
+	registration := `{"version":4,"listener_security_protocol_map":{"PLAINTEXT":"PLAINTEXT"},"endpoints":["PLAINTEXT://` + advertised + `"]}`
+	_, err := session.Create("/brokers/ids/5", []byte(registration), zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
+	must(t, err)
+	return session
+}
+
+func TestAKilledKafkaIsWaitedOutThoughItsSuccessorHoldsItsPort(t *testing.T) {
+	t.Parallel()
+	zooKeeper, successor := zktest.Embedded(t), listen(t)
+	session := registerKafka(t, zooKeeper, successor.Addr().String())
+	go func() {
+		defer session.Close()
+		if probe, err := successor.Accept(); err == nil {
+			_, _ = io.Copy(io.Discard, probe)
+			_ = probe.Close()
+			time.Sleep(2 * time.Second) // longer than a live broker is given
+		}
+	}()
+	start(t, nil, "zookeeper.connect="+zooKeeper)
 }

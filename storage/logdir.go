@@ -111,7 +111,7 @@ func (d *logDir) survey() error {
 		} else if info.Name == cleanShutdownFile {
 			d.stoppedAt = info.ModTime
 		}
-		present[info.Name] = true
+		present[info.Name] = info.Size > 0 // Kafka creates its checkpoints empty
 	}
 	for _, c := range d.checkpoints() {
 		if whole, err := c.read(d.fs); err != nil {

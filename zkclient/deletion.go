@@ -195,23 +195,13 @@ func (s *Session) topicRemoval(ctx context.Context, name string, id UUID) ([][]o
 	if _, marked := belongings.Found[deletionMarkPath(name)]; !marked && (present != id || id.IsZero()) {
 		return nil, ErrNotFound // another topic has taken the name
 	}
-	var changes [][]op
-	for level := []string{topicPath(name)}; len(level) > 0; {
-		listed, err := readEach(ctx, level, s.children)
-		if err != nil {
-			return nil, err
-		}
-		var below []string
-		for _, path := range level {
-			if err := listed.Unreadable[path]; err != nil {
-				return nil, err
-			}
-			changes = append(changes, []op{deleteOp(path, anyVersion)})
-			for _, child := range listed.Found[path] {
-				below = append(below, path+"/"+child)
-			}
-		}
-		level = below
+	paths, err := s.subtrees(ctx, topicPath(name))
+	if err != nil {
+		return nil, err
+	}
+	changes := make([][]op, len(paths))
+	for i, path := range paths {
+		changes[i] = []op{deleteOp(path, anyVersion)}
 	}
 	for path := range belongings.Found {
 		changes[0] = append(changes[0], deleteOp(path, anyVersion))

@@ -136,6 +136,27 @@ func (s *Session) children(ctx context.Context, path string) ([]string, error) {
 	return names, readError(path, err)
 }
 
+// subtrees returns the paths of these znodes and of all below them, parents first.
+func (s *Session) subtrees(ctx context.Context, roots ...string) (paths []string, err error) {
+	for level := roots; len(level) > 0; {
+		listed, err := readEach(ctx, level, s.children)
+		if err != nil {
+			return nil, err
+		}
+		var below []string
+		for _, path := range level {
+			if err := listed.Unreadable[path]; err != nil {
+				return nil, err
+			}
+			for _, child := range listed.Found[path] {
+				below = append(below, path+"/"+child)
+			}
+		}
+		paths, level = append(paths, level...), below
+	}
+	return paths, nil
+}
+
 // version returns a znode's version, or NoVersion if it is absent.
 func (s *Session) version(ctx context.Context, path string) (int32, error) {
 	n, err := s.get(ctx, path)

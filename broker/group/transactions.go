@@ -1,7 +1,6 @@
 package group
 
 import (
-	"context"
 	"slices"
 
 	"gregor/broker/coordinator"
@@ -34,20 +33,19 @@ func (c *Coordinator) Partition(id string) (protocol.TopicPartition, error) {
 }
 
 // WriteMarker ends a producer's transaction in a partition of the offsets topic,
-// and commits or drops its pending offsets. await returns once the marker is committed.
-func (c *Coordinator) WriteMarker(partition int32, p coordinator.Producer, m record.Marker) (await func(context.Context) error, err error) {
+// and commits or drops its pending offsets. It returns the end of the marker, which is not committed yet.
+func (c *Coordinator) WriteMarker(partition int32, p coordinator.Producer, m record.Marker) (end int64, err error) {
 	s, err := locked(c.shards.At(partition))
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	defer s.mu.Unlock()
-	end, err := s.journal.AppendMarker(p, m)
-	if err != nil {
-		return nil, err
+	if end, err = s.journal.AppendMarker(p, m); err != nil {
+		return 0, err
 	}
 	s.written = end
 	s.endTransaction(p.ID, m.Commit)
-	return func(ctx context.Context) error { return s.journal.Await(ctx, end) }, nil
+	return end, nil
 }
 
 // put brings an offset into force.

@@ -31,7 +31,7 @@ type Options struct {
 	// ZooKeeper returns the broker's session, waiting for one if need be.
 	ZooKeeper func(context.Context) (*zkclient.Session, error)
 	// WriteOffsetsMarker ends a transaction in a partition of __consumer_offsets, whose coordinator must hear of it.
-	WriteOffsetsMarker func(partition int32, p coordinator.Producer, m record.Marker) (await func(context.Context) error, err error)
+	WriteOffsetsMarker func(partition int32, p coordinator.Producer, m record.Marker) (end int64, err error)
 }
 
 // Coordinator serves the transactional ids whose partition of __transaction_state this broker leads.

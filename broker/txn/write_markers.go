@@ -82,14 +82,14 @@ func (c *Coordinator) appendMarker(m marker, t target) (leader replica.Leader, e
 		return leader, 0, err
 	}
 	if t.Topic == admin.OffsetsTopic {
-		_, err = c.options.WriteOffsetsMarker(t.Partition, coordinator.Producer{ID: m.producer.ID, Epoch: m.producer.Epoch, Decision: m.decision}, m.Marker)
+		end, err = c.options.WriteOffsetsMarker(t.Partition, coordinator.Producer{ID: m.producer.ID, Epoch: m.producer.Epoch, Decision: m.decision}, m.Marker)
 	} else {
 		end, err = leader.Append(storage.Append{Batches: record.BuildMarker(m.producer.ID, m.producer.Epoch, m.Marker, time.Now().UnixMilli()), Decision: m.decision})
 	}
 	switch {
 	case errors.Is(err, protocol.NotCoordinator), errors.Is(err, protocol.CoordinatorLoadInProgress), errors.Is(err, protocol.CoordinatorNotAvailable):
 		err = protocol.Errorf(protocol.NotLeaderOrFollower, "%v", err)
-	case errors.Is(err, storage.ErrRepeatedMarker), err == nil && end == 0:
+	case errors.Is(err, storage.ErrRepeatedMarker):
 		end, err = leader.Log().Offsets().End, nil
 	}
 	return leader, end, err

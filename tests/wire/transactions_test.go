@@ -278,7 +278,9 @@ func TestAnOperatorCanFindAndAbortAnOpenTransaction(t *testing.T) {
 	probe.Equal(t, "all", list(func(*kmsg.ListTransactionsRequest) {}), []string{"done Empty", "x Ongoing"})
 	probe.Equal(t, "by state", list(func(r *kmsg.ListTransactionsRequest) { r.StateFilters = []string{"Ongoing", "Odd"} }), []string{"x Ongoing", "Odd"})
 	probe.Equal(t, "by producer", list(func(r *kmsg.ListTransactionsRequest) { r.ProducerIDFilters = []int64{done.ProducerID} }), []string{"done Empty"})
-	probe.Equal(t, "by age", list(func(r *kmsg.ListTransactionsRequest) { r.StateFilters, r.DurationFilterMillis = []string{"Ongoing"}, aWhile }), nil)
+	probe.Equal(t, "by age", list(func(r *kmsg.ListTransactionsRequest) {
+		r.StateFilters, r.DurationFilterMillis = []string{"Ongoing"}, aWhile
+	}), nil)
 	probe.Equal(t, "topic", probe.Only(t, x.Describe().Topics).Topic, topic)
 
 	described := probe.Ask[*kmsg.DescribeProducersResponse](c, 0, &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: topic, Partitions: []int32{0}}}})

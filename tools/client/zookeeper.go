@@ -23,6 +23,15 @@ const zooKeeperTimeout = 5 * time.Second
 // ConnectZooKeeper opens a session from the value of --zookeeper. Unlike a
 // broker, it does not wait for servers to come up: if all refuse, it fails at once.
 func ConnectZooKeeper(ctx context.Context, connect string) (*zkclient.Session, error) {
+	return connectZooKeeper(ctx, connect, false)
+}
+
+// ConnectZooKeeperCreating is ConnectZooKeeper that creates the chroot if need be.
+func ConnectZooKeeperCreating(ctx context.Context, connect string) (*zkclient.Session, error) {
+	return connectZooKeeper(ctx, connect, true)
+}
+
+func connectZooKeeper(ctx context.Context, connect string, createChroot bool) (*zkclient.Session, error) {
 	servers, chroot, err := conf.ParseZooKeeperConnect(connect)
 	if err != nil {
 		return nil, fmt.Errorf("--zookeeper: %w", err)
@@ -54,6 +63,7 @@ func ConnectZooKeeper(ctx context.Context, connect string) (*zkclient.Session, e
 	return zkclient.Connect(ctx, zkclient.Config{
 		Servers:           servers,
 		Chroot:            chroot,
+		CreateChroot:      createChroot,
 		ConnectionTimeout: zooKeeperTimeout,
 		Dial:              dial,
 		Logger:            silent,

@@ -18,6 +18,7 @@ import (
 	"gregor/tools/server"
 	"gregor/tools/topics"
 	"gregor/tools/transactions"
+	"gregor/tools/zkmove"
 )
 
 func main() {
@@ -45,5 +46,6 @@ func main() {
 		groups.Command(),
 		groups.CheckerCommand(),
 		transactions.Command(),
+		zkmove.Command(),
 	))
 }

@@ -34,7 +34,8 @@ var (
 
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errLocked = errors.New("another process is using it; stop that one, or choose another directory")
+	// ErrLocked says that a server is running on the store.
+	ErrLocked = errors.New("another process is using it; stop that one, or choose another directory")
 )
 
 // fileStore is a Store in one bbolt file, which it keeps locked.
@@ -93,7 +94,7 @@ func (s *fileStore) create() error {
 		return err
 	}
 	if _, err := os.Lstat(s.path); err == nil {
-		return errLocked // Another process has just created it.
+		return ErrLocked // Another process has just created it.
 	}
 	if err := s.file.Truncate(0); err != nil {
 		return err
@@ -125,7 +126,7 @@ func (s *fileStore) lock(path string, flag int) error {
 	s.file = os.NewFile(uintptr(fd), s.path) // Later errors must not name the draft.
 	err = syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return errLocked
+		return ErrLocked
 	}
 	return err
 }
