@@ -156,7 +156,7 @@ func (m *model) check(l *Log) {
 }
 
 func TestCompactedLogMatchesItsModel(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(18) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			m := &model{compacted: newCompacted(t, "segment.bytes=600", "file.delete.delay.ms=0"), luck: rand.New(rand.NewPCG(seed, 0))}

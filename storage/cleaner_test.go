@@ -369,7 +369,8 @@ func TestKeyMapTakesMemoryAsNeededAndWithinItsBudget(t *testing.T) {
 		t.Errorf("an empty map takes %d bytes", m.bytes())
 	}
 	n := 0
-	for ; m.add(fmt.Append(nil, n), false); n++ {
+	for m.add(fmt.Append(nil, n), false) {
+		n++
 	}
 	again := m.add([]byte("0"), false)
 	m.settle()
