@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"log"
 	"time"
 
-	"github.com/go-zookeeper/zk"
+	"github.com/sirupsen/logrus"
+
+	"gregor/zkclient"
 )
 
 const (
@@ -57,29 +59,15 @@ func handOver(ctx context.Context, v venue, positions []position, timed stopwatc
 	leader := view.partitions[0].Leader
 	heir := 1 - leader
 
-	session, _, err := zk.Connect([]string{v.zooKeeperAddr()}, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	silent := logrus.New()
+	silent.SetOutput(io.Discard)
+	session, err := zkclient.Connect(ctx, zkclient.Config{Servers: []string{v.zooKeeperAddr()}, SessionTimeout: time.Minute, Logger: silent})
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	request := func(path, more string) error {
-		data := fmt.Appendf(nil, `{"version":1,"partitions":[{"topic":%q,"partition":0%s}]}`, offsetsTopic, more)
-		_, err := session.Create(path, data, 0, zk.WorldACL(zk.PermAll))
-		return err
-	}
-	awaitDone := func(path string) error {
-		return await(ctx, func(context.Context) error {
-			if pending, _, err := session.Exists(path); err != nil || !pending {
-				return err
-			}
-			return fmt.Errorf("the controller has not removed %s", path)
-		})
-	}
-	const reassignment, election = "/admin/reassign_partitions", "/admin/preferred_replica_election"
-	if err := request(reassignment, fmt.Sprintf(`,"replicas":[%d,%d]`, heir, leader)); err != nil {
-		return err
-	}
-	if err := awaitDone(reassignment); err != nil {
+	order := zkclient.Targets{{Topic: offsetsTopic}: {heir, leader}}
+	if err := reassign(ctx, session, order); err != nil {
 		return err
 	}
 	if err := v.preparePages(ctx, 0); err != nil {
@@ -90,7 +78,7 @@ func handOver(ctx context.Context, v venue, positions []position, timed stopwatc
 		return fmt.Errorf("broker %d is the coordinator before its election", heir)
 	}
 	err = timed(func() (tally, error) {
-		if err := request(election, ""); err != nil {
+		if _, err := session.RequestPreferredElection(ctx, order.Partitions()); err != nil {
 			return tally{}, err
 		}
 		return tally{records: int64(len(positions) * offsetsPerGroup)}, poll(ctx, watchInterval, probe)
@@ -98,8 +86,18 @@ func handOver(ctx context.Context, v venue, positions []position, timed stopwatc
 	if err != nil {
 		return err
 	}
-	if err := checkPositions(ctx, view.addrs[heir], positions...); err != nil {
+	return checkPositions(ctx, view.addrs[heir], positions...)
+}
+
+func reassign(ctx context.Context, session *zkclient.Session, targets zkclient.Targets) error {
+	if err := session.RequestReassignments(ctx, targets); err != nil {
 		return err
 	}
-	return awaitDone(election)
+	return await(ctx, func(ctx context.Context) error {
+		pending, err := session.RequestedReassignments(ctx)
+		if err == nil && len(pending) > 0 {
+			err = errors.New("the controller has not finished a reassignment")
+		}
+		return err
+	})
 }
