@@ -151,7 +151,7 @@ func (g *groupReader) finish(ctx context.Context) error {
 	defer g.client.AllowRebalance()
 	defer g.abandon()
 	// The client may be held in a commit of its own, which only this ends.
-	defer time.AfterFunc(commitTimeout, g.abandon).Stop()
+	defer time.AfterFunc(g.ledger.timeout, g.abandon).Stop()
 	if err := g.ledger.commit(ctx); err != nil {
 		return uncommitted(err)
 	}

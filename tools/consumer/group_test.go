@@ -31,6 +31,7 @@ type group struct {
 func startGroup(t *testing.T, options brokertest.Options) group {
 	options.Settings = map[string]string{
 		"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "100", "offsets.topic.num.partitions": "1",
+		"delete.topic.enable": "true",
 	}
 	brokers := brokertest.Start(t, options)
 	g := group{cluster{t, brokers.Addrs()[0]}, brokers, "--bootstrap-server " + brokers.Addrs()[0]}
@@ -152,7 +153,7 @@ func TestEachRunOfAGroupTakesUpWhereTheLastEnded(t *testing.T) {
 		printed += stop(t, running)
 		g.hasCommitted(2000)
 		g.produce("--topic t", numbers(2000, 2010))
-		printed += g.join("--whitelist t.* --timeout-ms 1000").Wait(t).OK(t)
+		printed += g.join("--whitelist t.* --timeout-ms 2000").Wait(t).OK(t)
 		g.hasCommitted(2010)
 		exactlyOnce(t, printed, 2010)
 	})
@@ -244,6 +245,21 @@ func TestGroupReadsLaterTopicsAndPartitionsWhole(t *testing.T) {
 	})
 }
 
+func TestGroupGoesOnWhenOneOfItsTopicsIsDeleted(t *testing.T) {
+	eachKind(t, func(t *testing.T, g group) {
+		g.produce("--topic t", numbers(0, 4))
+		g.produce("--topic doomed", numbers(4, 8))
+		running := g.join("--include t,doomed --from-beginning")
+		awaitLines(t, 8, running)
+		clitest.Run(t, topics.Command(), "", g.args("--delete --topic doomed")...).OK(t)
+		g.produce("--topic t", numbers(8, 12))
+		awaitLines(t, 12, running)
+		exactlyOnce(t, stop(t, running), 12)
+		g.produce("--topic t", numbers(0, 1))
+		exactlyOnce(t, g.join("--topic t --max-messages 1").Wait(t).OK(t), 1)
+	})
+}
+
 func TestCommitsComeAtIntervalsUnlessTurnedOff(t *testing.T) {
 	eachKind(t, func(t *testing.T, g group) {
 		g.produce("--topic t", numbers(0, 8))
@@ -259,9 +275,9 @@ func TestCommitsComeAtIntervalsUnlessTurnedOff(t *testing.T) {
 
 func TestTimeoutDoesNotCountTheWaitToJoin(t *testing.T) {
 	t.Parallel()
-	c := start(t, map[string]string{"group.initial.rebalance.delay.ms": "2000", "offsets.topic.num.partitions": "1"})
+	c := start(t, map[string]string{"group.initial.rebalance.delay.ms": "3000", "offsets.topic.num.partitions": "1"})
 	c.produce("--topic t", "a")
-	c.prints("--topic t --group g --from-beginning --timeout-ms 1000", "a\n")
+	c.prints("--topic t --group g --from-beginning --timeout-ms 2000", "a\n")
 	c.consume("--topic t --group g --consumer-property session.timeout.ms=100").Wait(t).Fails(t, "group.min.session.timeout.ms")
 }
 

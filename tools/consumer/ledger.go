@@ -15,8 +15,8 @@ import (
 	"gregor/tools/client"
 )
 
-// commitTimeout bounds one commit, and so how long Ctrl-C takes in an outage.
-const commitTimeout = 10 * time.Second
+// maxCommitTimeout bounds how long Ctrl-C takes in an outage.
+const maxCommitTimeout = 10 * time.Second
 
 // positions holds the next offset to read in each partition.
 type positions map[protocol.TopicPartition]kgo.EpochOffset
@@ -26,6 +26,7 @@ type ledger struct {
 	cmd      *cobra.Command
 	store    func(context.Context, positions) error // nil if nothing is to be committed
 	interval time.Duration
+	timeout  time.Duration // of one commit
 
 	// committing is held across a commit, so that none is under way once its
 	// partitions have been given up. Printing goes on meanwhile.
@@ -70,7 +71,7 @@ func (l *ledger) save(ctx context.Context, at positions) error {
 	if l.store == nil || len(at) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	return l.store(ctx, at)
 }

@@ -34,6 +34,7 @@ func newMembership(s *subscription, group string, properties *cli.Properties) *m
 		ledger: &ledger{
 			cmd:      s.cmd,
 			interval: properties.Millis("auto.commit.interval.ms", 5*time.Second, 10*time.Millisecond, client.Forever),
+			timeout:  properties.Millis("default.api.timeout.ms", maxCommitTimeout, time.Millisecond, maxCommitTimeout),
 			pending:  positions{},
 		},
 	}

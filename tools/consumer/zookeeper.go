@@ -111,8 +111,7 @@ func (z *zooKeeperReader) rebalance(ctx context.Context) error {
 		cli.Warn(z.cmd, "the ZooKeeper session expired; joining the group again")
 		maps.Copy(z.carried, z.ledger.forget(z.owned))
 		z.stopReading(z.owned)
-		z.member.Leave()
-		z.member = nil
+		z.leave()
 	}
 	if z.member == nil {
 		if err := z.join(ctx); err != nil {
@@ -151,6 +150,13 @@ func (z *zooKeeperReader) join(ctx context.Context) error {
 		z.member, err = zkgroup.Join(ctx, session, z.group, z.topics())
 	}
 	return err
+}
+
+func (z *zooKeeperReader) leave() {
+	if z.member != nil {
+		z.member.Leave()
+		z.member = nil
+	}
 }
 
 func (z *zooKeeperReader) topics() zkgroup.Subscription {
@@ -225,14 +231,13 @@ func (z *zooKeeperReader) store(ctx context.Context, at positions) error {
 func (z *zooKeeperReader) finish(ctx context.Context) error {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	err := z.ledger.commit(ctx)
-	if z.member != nil {
-		z.member.Leave()
-	}
 	if z.temporary {
+		z.leave()
 		z.deleteGroup(ctx)
 		return nil
 	}
+	defer z.leave()
+	err := z.ledger.commit(ctx)
 	if err == nil && len(z.carried) > 0 && z.ready.Load() == nil {
 		err = zkclient.ErrExpired
 	}

@@ -408,6 +408,7 @@ func TestRefusals(t *testing.T) {
 		reset + "--topic orders --to-latest --to-earliest":       "cannot be used",
 		reset + "--topic orders --to-latest --execute --dry-run": "cannot be used",
 		reset + "--topic absent --to-latest":                     `"absent" does not exist`,
+		reset + "--topic ördérs --to-latest":                     "contains 'ö'",
 		reset + "--topic orders:3 --to-latest":                   "no partition 3",
 		reset + "--topic orders:x --to-latest":                   "not a number",
 		reset + "--topic orders,clicks --to-latest":              "once for each",

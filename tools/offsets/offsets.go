@@ -3,6 +3,7 @@ package offsets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/tools/client"
 )
@@ -33,6 +35,11 @@ type Layout map[protocol.TopicPartition]kmsg.MetadataResponseTopicPartition
 
 // Look returns the layout of those of the named topics that exist, or for nil of all.
 func Look(ctx context.Context, c *client.Client, names []string) (Layout, error) {
+	for _, name := range names {
+		if err := admin.CheckTopicName(name); err != nil {
+			return nil, errors.New(*protocol.MessageOf(err))
+		}
+	}
 	topics, err := c.Topics(ctx, names, false)
 	if err != nil {
 		return nil, err
