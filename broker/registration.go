@@ -80,6 +80,7 @@ func (b *Broker) awaitVacancy(ctx context.Context, session *zkclient.Session) er
 		if !b.expires(ctx, session, other, patience) {
 			return cmp.Or(session.Err(), obstacle)
 		}
+		return b.awaitVacancy(ctx, session) // the others may have been replaced meanwhile too
 	}
 	return nil
 }
@@ -94,11 +95,7 @@ func (b *Broker) expires(ctx context.Context, session *zkclient.Session, other z
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if session.AwaitDeregistration(ctx, other.ID, other.Epoch) != nil {
-		return false
-	}
-	_, err := session.Broker(ctx, other.ID)
-	return errors.Is(err, zkclient.ErrNotFound)
+	return session.AwaitDeregistration(ctx, other.ID, other.Epoch) == nil
 }
 
 func addressOf(broker zkclient.Broker) string {

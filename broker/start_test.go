@@ -209,17 +209,25 @@ func registerKafka(t *testing.T, zooKeeper, advertised string) *zk.Conn {
 	return session
 }
 
-func TestAKilledKafkaIsWaitedOutThoughItsSuccessorHoldsItsPort(t *testing.T) {
+func TestAKilledKafkaIsWaitedOutThoughItsSuccessorHoldsItsPortAndTakesItsID(t *testing.T) {
 	t.Parallel()
 	zooKeeper, successor := zktest.Embedded(t), listen(t)
-	session := registerKafka(t, zooKeeper, successor.Addr().String())
+	former := start(t, nil)
+	gregor, _, err := rawZooKeeper(t, former.Settings().ZooKeeper.Connect).Get("/brokers/ids/0")
+	must(t, former.Close())
+	must(t, err)
+	kafka := registerKafka(t, zooKeeper, successor.Addr().String())
 	go func() {
-		defer session.Close()
-		if probe, err := successor.Accept(); err == nil {
-			_, _ = io.Copy(io.Discard, probe)
-			_ = probe.Close()
-			time.Sleep(2 * time.Second) // longer than a live broker is given
+		probe, err := successor.Accept()
+		if err != nil {
+			return
 		}
+		_, _ = io.Copy(io.Discard, probe)
+		_ = probe.Close()
+		time.Sleep(2 * time.Second) // longer than a live broker is given
+		// In one write, as a broker that looks a moment late would find it. If that fails, so does the start.
+		_, _ = kafka.Multi(&zk.DeleteRequest{Path: "/brokers/ids/5", Version: -1},
+			&zk.CreateRequest{Path: "/brokers/ids/5", Data: gregor, Acl: zk.WorldACL(zk.PermAll), Flags: zk.FlagEphemeral})
 	}()
 	start(t, nil, "zookeeper.connect="+zooKeeper)
 }
