@@ -80,7 +80,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 		return root, errors.New("no command given; see --help")
 	}
 	for _, cmd := range root.Commands() {
-		if cmd.Name() == args[0] {
+		if cmd.Name() == args[0] && !cmd.DisableFlagParsing {
 			rest, err := standardize(cmd, args[1:])
 			if err != nil {
 				return cmd, err

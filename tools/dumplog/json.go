@@ -1,9 +1,6 @@
 package dumplog
 
-import (
-	"encoding/json"
-	"unicode/utf8"
-)
+import "gregor/tools/cli"
 
 // commonJSON is what a batch and its records share.
 type commonJSON struct {
@@ -49,13 +46,13 @@ type recordJSON struct {
 	Headers          []headerJSON `json:"headers,omitempty"`
 	Marker           string       `json:"endTxnMarker,omitempty"`
 	CoordinatorEpoch *int32       `json:"coordinatorEpoch,omitempty"`
-	Key              content      `json:"key,omitzero"`
-	Payload          content      `json:"payload,omitzero"`
+	Key              cli.Content  `json:"key,omitzero"`
+	Payload          cli.Content  `json:"payload,omitzero"`
 }
 
 type headerJSON struct {
-	Key   content `json:"key"`
-	Value content `json:"value,omitzero"`
+	Key   cli.Content `json:"key"`
+	Value cli.Content `json:"value,omitzero"`
 }
 
 func describeRecord(path string, b batch, it *item) recordJSON {
@@ -74,14 +71,4 @@ func describeRecord(path string, b batch, it *item) recordJSON {
 		r.Marker, r.CoordinatorEpoch = outcome(it.marker), &it.marker.CoordinatorEpoch
 	}
 	return r
-}
-
-// content is a string if it is text, and otherwise {"base64": ...}, so that no byte is lost.
-type content []byte
-
-func (c content) MarshalJSON() ([]byte, error) {
-	if utf8.Valid(c) {
-		return json.Marshal(string(c))
-	}
-	return json.Marshal(map[string][]byte{"base64": c})
 }

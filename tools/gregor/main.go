@@ -12,6 +12,7 @@ import (
 	"gregor/tools/election"
 	"gregor/tools/groups"
 	"gregor/tools/mirror"
+	"gregor/tools/perf"
 	"gregor/tools/producer"
 	"gregor/tools/reassign"
 	"gregor/tools/records"
@@ -19,6 +20,7 @@ import (
 	"gregor/tools/topics"
 	"gregor/tools/transactions"
 	"gregor/tools/zkmove"
+	"gregor/tools/zkshell"
 )
 
 func main() {
@@ -41,6 +43,9 @@ func main() {
 		records.OffsetsCommand(),
 		brokers.LogDirsCommand(),
 		brokers.VersionsCommand(),
+		perf.ProducerCommand(),
+		perf.ConsumerCommand(),
+		zkshell.Command(),
 		producer.Command(),
 		consumer.Command(),
 		groups.Command(),
