@@ -99,7 +99,7 @@ func (g group) awaitShares(members int) {
 	clitest.Eventually(g.t, fmt.Sprint("even shares for ", members), func() bool {
 		_, owned := g.progress()
 		for _, count := range owned {
-			if count != 4/members {
+			if count*members != 4 {
 				return false
 			}
 		}

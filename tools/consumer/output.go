@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"io"
+	"runtime"
 	"slices"
 	"sort"
 	"sync"
@@ -9,14 +10,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const (
-	writeBytes = 64 << 10
+const writeBytes = 64 << 10
 
-	// atomicWriteBytes is what a Linux pipe takes whole or not at all. A group's
-	// member writes no more at once, so that it knows what has been printed even
-	// while a write is waiting for the reader.
-	atomicWriteBytes = 4096
-)
+// atomicWriteBytes returns what a pipe takes whole or not at all. A group's member
+// writes no more at once, so that it knows what has been printed even while a
+// write is waiting for the reader.
+func atomicWriteBytes() int {
+	if runtime.GOOS == "linux" {
+		return 4096
+	}
+	return 512
+}
 
 // output gathers the text of records into writes. A record has been printed once
 // a write has taken its last byte.
@@ -38,7 +42,7 @@ type output struct {
 
 func newOutput(to io.Writer, formatter formatter, ledger *ledger) *output {
 	if ledger != nil {
-		return &output{to: to, formatter: formatter, ledger: ledger, size: atomicWriteBytes}
+		return &output{to: to, formatter: formatter, ledger: ledger, size: atomicWriteBytes()}
 	}
 	return &output{to: to, formatter: formatter, size: writeBytes}
 }
