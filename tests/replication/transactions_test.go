@@ -145,7 +145,7 @@ func TestACoordinatorThatCannotReadAllOfItsLogDoesNotServe(t *testing.T) {
 	x.Bump()
 	whole := log.logBytes(b)
 	damage := func(data []byte) {
-		file, err := k.disks[b].Open(log.dir(b)+"/"+firstSegment)
+		file, err := k.disks[b].Open(log.dir(b) + "/" + firstSegment)
 		probe.Must(t, err)
 		defer file.Close()
 		probe.Must(t, file.WriteAt(0, data))
