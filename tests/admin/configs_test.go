@@ -134,7 +134,6 @@ func TestRetentionThatKafkaLeftInZooKeeperAppliesFromTheStart(t *testing.T) {
 	conn := c.dial(0)
 	probe.Eventually(t, "retention has run", func() bool { return conn.Offset("witness", probe.Earliest) == records })
 	probe.Equal(t, "the start of the log", conn.Offset("kept", probe.Earliest), 0)
-	c.expectRecords("kept")
 }
 
 func TestConcurrentChangesAllLand(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/brokertest"
 	"gregor/tests/internal/probe"
@@ -141,9 +142,23 @@ func (c *cluster) direct(line string) {
 		c.fill(rest)
 	case "stop":
 		c.Stop(int32(id))
+		c.awaitAgreementOnBrokers()
 	case "start":
 		c.Restart(int32(id))
+		c.awaitAgreementOnBrokers()
 	default:
 		c.t.Fatalf("unknown step %q", line)
+	}
+}
+
+// awaitAgreementOnBrokers waits until each registered broker lists as many as there are.
+func (c *cluster) awaitAgreementOnBrokers() {
+	registered, err := c.Session().Brokers(c.ctx)
+	probe.Must(c.t, err)
+	for _, broker := range registered {
+		conn := c.dial(broker.ID)
+		probe.Eventually(c.t, "the brokers agree", func() bool {
+			return len(probe.Ask[*kmsg.MetadataResponse](conn, 1, kmsg.NewPtrMetadataRequest()).Brokers) == len(registered)
+		})
 	}
 }
