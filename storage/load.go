@@ -66,7 +66,7 @@ func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets,
 	if saved.Cleaned <= l.active().base {
 		l.Cleaned = saved.Cleaned
 	}
-	if err := l.loadState(files.withTxnIndex); err != nil {
+	if err := l.loadState(files); err != nil {
 		return nil, err
 	}
 	l.setHighWatermark(saved.HighWatermark)
@@ -84,7 +84,8 @@ func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets,
 type listing struct {
 	recoveryPoint int64
 	compacted     bool    // now, or in the past
-	withTxnIndex  []int64 // the bases of segments that have one
+	withIndex     []int64 // the bases of segments that have an offset index
+	withTxnIndex  []int64
 	leftovers     []string
 	// firstAltered is the base of the first segment that something other than a broker seems to have written or removed.
 	firstAltered int64
@@ -127,7 +128,10 @@ func (l *Log) listFiles(saved Offsets) (listing, error) {
 			l.snapshots = append(l.snapshots, base)
 		case !isIndexSuffix(suffix):
 		case len(l.segments) > 0 && l.segments[l.segmentOf(base)].base == base:
-			if suffix == txnIndexSuffix {
+			switch suffix {
+			case indexSuffix:
+				files.withIndex = append(files.withIndex, base)
+			case txnIndexSuffix:
 				files.withTxnIndex = append(files.withTxnIndex, base)
 			}
 		case len(l.segments) == 0 && base == saved.Start: // about to be replaced
@@ -161,8 +165,12 @@ func (l *Log) listFiles(saved Offsets) (listing, error) {
 }
 
 // loadState restores producers, leader epochs and aborted transactions from their files and the batches after them.
-func (l *Log) loadState(withTxnIndex []int64) error {
-	from, err := l.loadSnapshot()
+func (l *Log) loadState(files listing) error {
+	indexed, trusted, err := l.readTxnIndexes(files)
+	if err != nil {
+		return err
+	}
+	from, err := l.loadSnapshot(trusted)
 	if err != nil {
 		return err
 	}
@@ -170,16 +178,10 @@ func (l *Log) loadState(withTxnIndex []int64) error {
 	if err != nil {
 		return err
 	}
-	indexed := make([][]abortedTransaction, len(l.segments))
-	for i, s := range l.segments {
-		if _, has := slices.BinarySearch(withTxnIndex, s.base); has {
-			if indexed[i], err = s.readTxnIndex(); err != nil {
-				return err
-			}
-		}
+	for i := range l.segments {
 		_, end := l.bounds(i)
 		for _, t := range indexed[i] {
-			if t.lastOffset < end {
+			if t.lastOffset < min(end, from) { // the replay finds the rest
 				l.aborted = append(l.aborted, t)
 			}
 		}
@@ -207,11 +209,11 @@ func (l *Log) loadState(withTxnIndex []int64) error {
 	return nil
 }
 
-// loadSnapshot restores the latest snapshot that is whole and within the log, and returns its offset.
-func (l *Log) loadSnapshot() (int64, error) {
+// loadSnapshot restores the latest snapshot that is whole and not above limit, and returns its offset.
+func (l *Log) loadSnapshot(limit int64) (int64, error) {
 	offset := int64(0)
 	for _, candidate := range slices.Backward(l.snapshots) {
-		if candidate > l.End {
+		if candidate > limit {
 			continue
 		}
 		encoded, err := vfs.ReadFile(l.dir.fs, l.snapshotPath(candidate))
@@ -223,7 +225,7 @@ func (l *Log) loadSnapshot() (int64, error) {
 			break
 		}
 	}
-	// A later one describes records that are gone, and must not return once the log regrows past it.
+	// A later one vouches for indexes that are wrong, or for records that are gone, and must not return.
 	before := len(l.snapshots)
 	err := l.removeSnapshots(func(candidate int64) bool { return candidate > offset })
 	l.owed.dirEntries = l.owed.dirEntries || len(l.snapshots) < before

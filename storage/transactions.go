@@ -89,8 +89,7 @@ func (t *transactions) takeMarker(ps *producers, h *record.Header, marker record
 	delete(ps.open, h.ProducerID)
 	t.firstUndecided = ps.firstUndecided()
 	t.ended = append(t.ended, endedTransaction{start, h.LastOffset})
-	// A replay meets again those that the indexes list.
-	if n := len(t.aborted); !marker.Commit && (n == 0 || t.aborted[n-1].lastOffset < h.LastOffset) {
+	if !marker.Commit {
 		t.aborted = append(t.aborted, abortedTransaction{h.ProducerID, start, h.LastOffset, min(h.LastOffset+1, t.firstUndecided)})
 	}
 }

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"slices"
 	"sort"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -19,15 +20,28 @@ type abortedTransaction struct {
 
 const txnIndexVersion = 0
 
-// readTxnIndex returns the whole entries of a segment's .txnindex, up to the first that cannot be right.
-func (s *segment) readTxnIndex() ([]abortedTransaction, error) {
-	data, err := vfs.ReadFile(s.owner.dir.fs, s.path(txnIndexSuffix))
-	whole, _ := DecodeTxnIndex(data, s.base)
-	var entries []abortedTransaction
-	for _, t := range whole {
-		entries = append(entries, abortedTransaction{t.ProducerID, t.FirstOffset, t.LastOffset, t.LastStableOffset})
+// readTxnIndexes returns each segment's entries, and the offset below which they are all that there should be.
+func (l *Log) readTxnIndexes(files listing) (indexed [][]abortedTransaction, trusted int64, err error) {
+	indexed, trusted = make([][]abortedTransaction, len(l.segments)), l.End
+	for i, s := range l.segments {
+		// A segment without aborts has no .txnindex. Its loss shows only if the offset index went with it.
+		_, whole := slices.BinarySearch(files.withIndex, s.base)
+		if _, has := slices.BinarySearch(files.withTxnIndex, s.base); has {
+			data, err := vfs.ReadFile(l.dir.fs, s.path(txnIndexSuffix))
+			if err != nil {
+				return nil, 0, err
+			}
+			entries, damage := DecodeTxnIndex(data, s.base)
+			for _, t := range entries {
+				indexed[i] = append(indexed[i], abortedTransaction{t.ProducerID, t.FirstOffset, t.LastOffset, t.LastStableOffset})
+			}
+			whole = damage == nil
+		}
+		if !whole {
+			trusted = min(trusted, s.base)
+		}
 	}
-	return entries, err
+	return indexed, trusted, nil
 }
 
 func (s *segment) writeTxnIndex(entries []abortedTransaction) error {
