@@ -183,6 +183,10 @@ func TestAddPartitions(t *testing.T) {
 		return err
 	}
 	refused(t, grow("absent", 3), protocol.UnknownTopicOrPartition, "does not exist")
+	for _, name := range []string{OffsetsTopic, TransactionStateTopic} {
+		create(t, session, NewTopic{Name: name, Assignment: [][]int32{{1}}})
+		refused(t, grow(name, 2), protocol.InvalidTopic, "would lose their state")
+	}
 	refused(t, grow("a", 2), protocol.InvalidPartitions, "already has 2")
 	refused(t, grow("a", math.MaxInt32), protocol.InvalidPartitions, "too many")
 	refused(t, grow("a", 100_000), protocol.InvalidPartitions, "too large")

@@ -16,6 +16,10 @@ func AddPartitions(ctx context.Context, session *zkclient.Session, name string, 
 	if err := CheckTopicName(name); err != nil {
 		return zkclient.Topic{}, err
 	}
+	if IsInternal(name) {
+		return zkclient.Topic{}, protocol.Errorf(protocol.InvalidTopic,
+			"topic %q cannot gain partitions: groups and transactional ids are placed by their number, and would lose their state", name)
+	}
 	for {
 		topic, err := planGrowth(ctx, session, name, int(total), assignment)
 		if err == nil && !validateOnly {
