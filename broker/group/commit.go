@@ -139,7 +139,7 @@ func (c *Coordinator) Fetch(ctx context.Context, id string, partitions []protoco
 	if s.mu.Unlock(); err != nil {
 		return nil, err
 	}
-	return fetched, mark.Await(ctx)
+	return fetched, mark.awaitAsLoading(ctx)
 }
 
 func (s *shard) fetch(g *group, partitions []protocol.TopicPartition, stable bool) ([]Offset, error) {

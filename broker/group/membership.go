@@ -33,7 +33,7 @@ func (c *Coordinator) ask(ctx context.Context, id string, event func(*group, *ca
 	select {
 	case r := <-waiting.done:
 		if r.Err == nil {
-			if err := (Mark{s, r.after}).Await(ctx); err != nil {
+			if err := (Mark{s, r.after}).awaitAsLoading(ctx); err != nil {
 				return Answer{Err: err}
 			}
 		}

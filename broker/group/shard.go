@@ -228,6 +228,15 @@ func (s *shard) mark(g *group) Mark {
 	return Mark{s, g.written}
 }
 
+// awaitAsLoading is Await for requests whose older clients give up on COORDINATOR_NOT_AVAILABLE, but retry while a group loads.
+func (m Mark) awaitAsLoading(ctx context.Context) error {
+	err := m.Await(ctx)
+	if errors.Is(err, protocol.CoordinatorNotAvailable) {
+		return protocol.CoordinatorLoadInProgress
+	}
+	return err
+}
+
 // Await returns once the log is committed up to the mark, for which it waits at most offsets.commit.timeout.ms.
 func (m Mark) Await(ctx context.Context) error {
 	if m.end == 0 || m.shard.journal.Committed(m.end) {

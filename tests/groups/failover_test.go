@@ -93,9 +93,10 @@ func TestNobodyIsToldWhatAFailoverCouldTakeBack(t *testing.T) {
 
 	sync := m.Send(probe.SyncGroupVersion, m.SyncRequest(joined.Members...))
 	probe.Code(t, "OffsetCommit", committer.Commit(2, probe.CommitRequest(k.group, k.topic, 2)), kerr.CoordinatorNotAvailable)
-	probe.Code(t, "SyncGroup", m.Receive(sync).(*kmsg.SyncGroupResponse).ErrorCode, kerr.CoordinatorNotAvailable)
+	probe.Code(t, "SyncGroup", m.Receive(sync).(*kmsg.SyncGroupResponse).ErrorCode, kerr.RebalanceInProgress)
+	probe.Code(t, "JoinGroup", joinCode(m, m.SendJoin(probe.JoinGroupVersion)), kerr.CoordinatorLoadInProgress)
 	fetched := probe.Ask[*kmsg.OffsetFetchResponse](reader, probe.OffsetFetchVersion, &kmsg.OffsetFetchRequest{Group: k.group})
-	probe.Code(t, "OffsetFetch", fetched.ErrorCode, kerr.CoordinatorNotAvailable)
+	probe.Code(t, "OffsetFetch", fetched.ErrorCode, kerr.CoordinatorLoadInProgress)
 
 	k.Crash(k.a)
 	k.Heal()
