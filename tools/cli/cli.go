@@ -79,6 +79,10 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	if len(args) == 0 {
 		return root, errors.New("no command given; see --help")
 	}
+	// A script puts its command's name before the request of a shell's completion.
+	if len(args) > 1 && (args[1] == cobra.ShellCompRequestCmd || args[1] == cobra.ShellCompNoDescRequestCmd) {
+		args = append([]string{args[1], args[0]}, args[2:]...)
+	}
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == args[0] && !cmd.DisableFlagParsing {
 			rest, err := standardize(cmd, args[1:])
@@ -95,6 +99,16 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 		err = fmt.Errorf("%w; see --help", err)
 	}
 	return cmd, err
+}
+
+// Delegate has another command, which args name, run in place of cmd.
+func Delegate(cmd *cobra.Command, args []string) error {
+	other, err := execute(cmd.Context(), cmd.Root(), args)
+	if err == nil || errors.Is(err, ErrOutputClosed) || errors.Is(err, ErrReported) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	Report(other, err)
+	return ErrReported
 }
 
 // Report prints a failure as one line on standard error.

@@ -11,14 +11,17 @@ import (
 	"gregor/tools/dumplog"
 	"gregor/tools/election"
 	"gregor/tools/groups"
+	"gregor/tools/health"
 	"gregor/tools/mirror"
 	"gregor/tools/perf"
 	"gregor/tools/producer"
 	"gregor/tools/reassign"
 	"gregor/tools/records"
+	"gregor/tools/runclass"
 	"gregor/tools/server"
 	"gregor/tools/topics"
 	"gregor/tools/transactions"
+	"gregor/tools/verify"
 	"gregor/tools/zkmove"
 	"gregor/tools/zkshell"
 )
@@ -46,6 +49,10 @@ func main() {
 		perf.ProducerCommand(),
 		perf.ConsumerCommand(),
 		zkshell.Command(),
+		verify.Command(),
+		health.Command(),
+		runclass.Command(),
+		cli.CompletionCommand(),
 		producer.Command(),
 		consumer.Command(),
 		groups.Command(),

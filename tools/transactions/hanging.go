@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/protocol"
 	"gregor/tools/cli"
 	"gregor/tools/client"
 	"gregor/tools/listing"
@@ -30,23 +31,43 @@ func (o *options) checkSearch() error {
 
 func (p producer) silence() time.Duration { return time.Since(time.UnixMilli(p.LastTimestamp)) }
 
-func (o *options) findHanging(ctx context.Context) error {
-	open, err := o.producers(ctx)
+// Hanging is an open transaction in one partition that no coordinator will end.
+type Hanging struct {
+	protocol.TopicPartition
+	ProducerID, StartOffset int64
+}
+
+// FindHanging is find-hanging's search, among partitions that have a leader.
+func FindHanging(ctx context.Context, c *client.Client, partitions []protocol.TopicPartition, maxMinutes int32) ([]Hanging, error) {
+	o := &options{client: c, maxMinutes: maxMinutes}
+	producers, err := o.hanging(ctx, func(ctx context.Context) ([]producer, error) { return producersOf(ctx, c, partitions) })
+	var hanging []Hanging
+	for _, p := range producers {
+		hanging = append(hanging, Hanging{p.partition(), p.ID, *p.StartOffset})
+	}
+	return hanging, err
+}
+
+// hanging returns those of the producers that look finds whose transaction hangs.
+func (o *options) hanging(ctx context.Context, look func(context.Context) ([]producer, error)) ([]producer, error) {
+	open, err := look(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	open = slices.DeleteFunc(open, func(p producer) bool { return p.StartOffset == nil || p.silence().Minutes() <= float64(o.maxMinutes) })
 	hanging, err := o.unknownToCoordinators(ctx, open)
-	if err != nil {
-		return err
+	if err != nil || len(hanging) == 0 {
+		return nil, err
 	}
 	// One that has ended since the first look is unknown to its coordinator too.
-	if len(hanging) > 0 {
-		again, err := o.producers(ctx)
-		if err != nil {
-			return err
-		}
-		hanging = slices.DeleteFunc(hanging, func(p producer) bool { return !slices.ContainsFunc(again, p.sameTransaction) })
+	again, err := look(ctx)
+	return slices.DeleteFunc(hanging, func(p producer) bool { return !slices.ContainsFunc(again, p.sameTransaction) }), err
+}
+
+func (o *options) findHanging(ctx context.Context) error {
+	hanging, err := o.hanging(ctx, o.producers)
+	if err != nil {
+		return err
 	}
 	return printTable(o.cmd, hanging,
 		column("Topic", func(p producer) string { return p.Topic }),

@@ -84,15 +84,18 @@ func (o *options) producers(ctx context.Context) ([]producer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.given("broker-id") {
+		return producersOf(ctx, o.client.Broker(int(o.broker)), partitions)
+	}
+	return producersOf(ctx, o.client, partitions)
+}
+
+func producersOf(ctx context.Context, asked kmsg.Requestor, partitions []protocol.TopicPartition) ([]producer, error) {
 	request := kmsg.NewPtrDescribeProducersRequest()
 	for name, ids := range offsets.ByTopic(partitions) {
 		topic := kmsg.NewDescribeProducersRequestTopic()
 		topic.Topic, topic.Partitions = name, ids
 		request.Topics = append(request.Topics, topic)
-	}
-	var asked kmsg.Requestor = o.client
-	if o.given("broker-id") {
-		asked = o.client.Broker(int(o.broker))
 	}
 	response, err := request.RequestWith(ctx, asked)
 	if err != nil {
