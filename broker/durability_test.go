@@ -128,14 +128,19 @@ func TestDamagedLogStaysOfflineUntilItsTopicAcceptsTheLoss(t *testing.T) {
 	eventually(t, "what is whole is served", func() bool { return c.highWatermark() == 1 })
 }
 
-func TestBatchCannotOvertakeARefusedFirstOne(t *testing.T) {
+func TestBatchCannotOvertakeARefusedOne(t *testing.T) {
+	t.Run("of a new producer", func(t *testing.T) { testOvertaking(t, 0) })
+	t.Run("of one that the log has forgotten", func(t *testing.T) { testOvertaking(t, 500) })
+}
+
+func testOvertaking(t *testing.T, first int32) {
 	fsys := vfs.NewMem()
 	c := dial(t, start(t, fsys))
 	c.createTopic("first")
 	send := func(sequence int32, want protocol.Code) {
 		t.Helper()
 		request := produceRequest(-1, long)
-		request.Topics[0].Partitions[0].Records = record.Build(record.Header{ProducerID: 7, BaseSequence: sequence}, record.Record{Timestamp: 1})
+		request.Topics[0].Partitions[0].Records = record.Build(record.Header{ProducerID: 7, BaseSequence: first + sequence}, record.Record{Timestamp: 1})
 		if got := protocol.Code(c.request(request).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode); got != want {
 			t.Fatalf("sequence %d got %v, want %v", sequence, got, want)
 		}

@@ -94,9 +94,10 @@ func (l *Log) verifyFrom(first int, files listing) (last int, damage *damageErro
 	// Only compaction leaves gaps, and only in what is synced. A snapshot is written once everything
 	// below it is synced, so it vouches as the recovery point does.
 	synced, compacted := max(files.recoveryPoint, l.latestSnapshot()), files.compacted
-	// The checksum does not cover a batch's offset, but the recovery point lies between batches.
+	// The checksum does not cover a batch's offset, but the recovery point lies between batches. The exception
+	// is Kafka's, whose cleaner may have passed it since it was saved.
 	mayFollowGap := func(gapStart int64, h *record.Header) bool {
-		return h.LastOffset < files.recoveryPoint || gapStart >= files.recoveryPoint
+		return h.LastOffset < files.recoveryPoint || gapStart >= files.recoveryPoint || compacted && h.LastOffset < l.active().base
 	}
 	if len(files.missing) > 0 && files.missing[0] < l.segments[0].base {
 		// An empty segment stands in for the first, so that the log has somewhere to end.

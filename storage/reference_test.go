@@ -179,3 +179,21 @@ func checkReference(t *testing.T, l *Log, isolation Isolation, lines []byte) {
 		}
 	}
 }
+
+func TestOpensALogThatKafkaCompactedPastItsSavedRecoveryPoint(t *testing.T) {
+	data, expected := readArchive(t, "datadirs.tar.gz"), readArchive(t, "expected.tar.gz")
+	profiles := protocol.TopicPartition{Topic: "profiles"}
+	for recoveryPoint := 0; recoveryPoint < 200; recoveryPoint += 7 {
+		fsys := vfs.NewMem()
+		must(t, vfs.MkdirAll(fsys, "/data/profiles-0"))
+		for name, contents := range data {
+			if path.Base(path.Dir(name)) == profiles.String() {
+				must(t, vfs.WriteFile(fsys, "/data/profiles-0/"+path.Base(name), contents))
+			}
+		}
+		must(t, vfs.WriteFile(fsys, "/data/recovery-point-offset-checkpoint", fmt.Appendf(nil, "0\n1\nprofiles 0 %d\n", recoveryPoint)))
+		l := openStore(t, fsys, topicConfig(t, "cleanup.policy=compact")).log(profiles)
+		l.AdvanceHighWatermark(l.Offsets().End)
+		checkReference(t, l, ReadCommitted, expected["expected/profiles-0.jsonl"])
+	}
+}

@@ -23,6 +23,10 @@ const txnIndexVersion = 0
 // readTxnIndexes returns each segment's entries, and the offset below which they are all that there should be.
 func (l *Log) readTxnIndexes(files listing) (indexed [][]abortedTransaction, trusted int64, err error) {
 	indexed, trusted = make([][]abortedTransaction, len(l.segments)), l.End
+	// Kafka writes a snapshot before it syncs the indexes below it. The one before is used, if the log reaches back to it.
+	if l.segments[0].base == 0 || slices.ContainsFunc(l.snapshots, func(offset int64) bool { return l.segments[0].base <= offset && offset <= files.recoveryPoint }) {
+		trusted = min(trusted, files.recoveryPoint)
+	}
 	for i, s := range l.segments {
 		// A segment without aborts has no .txnindex. Its loss shows only if the offset index went with it.
 		_, whole := slices.BinarySearch(files.withIndex, s.base)

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -33,6 +34,10 @@ func TestAbortedTransactionsOutliveTheirIndexes(t *testing.T) {
 		"one cut short":       func(t *testing.T, fsys vfs.FS) { edit(t, fsys, first, func(b []byte) []byte { return b[:len(b)-3] }) },
 		"one overwritten": func(t *testing.T, fsys vfs.FS) {
 			edit(t, fsys, first, func(b []byte) []byte { return []byte(strings.Repeat("x", len(b))) })
+		},
+		"one that Kafka had yet to sync": func(t *testing.T, fsys vfs.FS) {
+			must(t, errors.Join(fsys.Remove(first), fsys.Remove("/data/"+cleanShutdownFile),
+				vfs.WriteFile(fsys, "/data/recovery-point-offset-checkpoint", []byte("0\n0\n"))))
 		},
 		"one removed, and the snapshots": func(t *testing.T, fsys vfs.FS) {
 			must(t, fsys.Remove(first))

@@ -11,7 +11,7 @@ import (
 // refusedBatches remembers, for each partition, the batch that a connection's idempotent producer must send again.
 //
 // A log lets a producer that it does not know begin at any sequence, since it may have
-// forgotten it. So a batch in flight behind a refused first one would otherwise overtake it.
+// forgotten it. So a batch in flight behind a refused one would otherwise overtake it.
 type refusedBatches map[protocol.TopicPartition]sequence
 
 type sequence struct {
@@ -27,7 +27,7 @@ func sequenceOf(batch []byte) (sequence, bool) {
 
 func (r *refusedBatches) note(tp protocol.TopicPartition, batch []byte, err error) {
 	refused, sequenced := sequenceOf(batch)
-	if _, earlier := (*r)[tp]; earlier || !sequenced || refused.first != 0 || len(*r) >= conf.MaxPendingProduces ||
+	if _, earlier := (*r)[tp]; earlier || !sequenced || len(*r) >= conf.MaxPendingProduces ||
 		!kerr.IsRetriable(kerr.ErrorForCode(int16(protocol.CodeOf(err)))) {
 		return
 	}

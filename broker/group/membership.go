@@ -16,11 +16,15 @@ func (c *Coordinator) run(id string, event func(*group)) (*shard, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.runAndUnlock(id, event)
+	return s, nil
+}
+
+func (s *shard) runAndUnlock(id string, event func(*group)) {
 	defer s.mu.Unlock()
 	g := s.group(id)
 	event(g)
 	s.settle(g)
-	return s, nil
 }
 
 // ask is run for an event that may be answered by a later one. If ctx ends first, the call is taken back.
@@ -39,7 +43,9 @@ func (c *Coordinator) ask(ctx context.Context, id string, event func(*group, *ca
 		}
 		return r.Answer
 	case <-ctx.Done():
-		_, _ = c.run(id, func(g *group) { g.abandon(waiting) }) // a shard that has stopped has released it already
+		if s.lock() { // a shard that has stopped has released it already
+			s.runAndUnlock(id, func(g *group) { g.abandon(waiting) })
+		}
 		return Answer{Err: protocol.NotCoordinator}
 	}
 }

@@ -171,9 +171,13 @@ func (s *shard) enter(id string, e *entry) {
 
 // insist records a step of the coordinator's own, unless the tenure ends first.
 func (s *shard) insist(id string, decide rule) {
-	for {
-		if _, err := s.step(id, decide); err == nil || !sleep(s.journal.Context(), appendPause) {
+	for waited := time.Duration(0); ; waited += appendPause {
+		_, err := s.step(id, decide)
+		if err == nil || !sleep(s.journal.Context(), appendPause) {
 			return
+		}
+		if waited == slowMarkers {
+			s.journal.Logger.WithField("transactional.id", id).WithError(err).Warn("A transaction cannot end until the transaction log takes writes")
 		}
 	}
 }

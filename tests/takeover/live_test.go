@@ -29,7 +29,7 @@ var topicSettings = map[string]probe.Settings{
 }
 
 // work is one round of what applications do, and leaves a transaction open for whoever runs next to commit.
-func (s *site) work(round int) (commit func()) {
+func (s *site) work(round int, trim bool) (commit func()) {
 	t, ctx := s.t, patiently(s.t)
 	t.Helper()
 	admin := kadm.NewClient(newClient(t, s.addrs))
@@ -68,11 +68,13 @@ func (s *site) work(round int) (commit func()) {
 			write(producer, topic, "record", 900)
 		}
 	}
-	var trimmed kadm.Offsets
-	trimmed.AddOffset(own, 0, 123, -1)
-	deleted, err := admin.DeleteRecords(ctx, trimmed)
-	probe.Must(t, err)
-	probe.Must(t, deleted.Error())
+	if trim {
+		var before kadm.Offsets
+		before.AddOffset(own, 0, 123, -1)
+		deleted, err := admin.DeleteRecords(ctx, before)
+		probe.Must(t, err)
+		probe.Must(t, deleted.Error())
+	}
 
 	for _, group := range []string{"billing", own} {
 		member := newClient(t, s.addrs, kgo.ConsumerGroup(group), kgo.ConsumeTopics("events"), kgo.DisableAutoCommit())
@@ -146,14 +148,14 @@ func TestGregorTakesOverFromKafkaAndKafkaTakesBack(t *testing.T) {
 			t.Run(release.Version+" "+how, func(t *testing.T) {
 				s := newSite(t, release)
 				stopKafka := s.runKafka()
-				commit := s.work(0)
+				commit := s.work(0, clean) // Kafka itself forgets a DeleteRecords that comes just before a kill
 				before := s.holdings()
 				stopKafka(clean)
 
 				stopGregor := s.runGregor()
 				s.expect("Gregor", before)
 				commit()
-				commit = s.work(1)
+				commit = s.work(1, true)
 				if i > 0 && !*backToAny {
 					commit()
 					return
@@ -164,7 +166,7 @@ func TestGregorTakesOverFromKafkaAndKafkaTakesBack(t *testing.T) {
 				stopKafka = s.runKafka()
 				s.expect("Kafka after Gregor", before)
 				commit()
-				commit = s.work(2)
+				commit = s.work(2, clean)
 				before = s.holdings()
 				stopKafka(clean)
 
