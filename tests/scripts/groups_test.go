@@ -16,9 +16,10 @@ func TestGroupCommitsWhatAPipeTook(t *testing.T) {
 	in := install(t)
 	b := in.newBroker()
 	b.daemon(shipped, "--override", "group.initial.rebalance.delay.ms=0", "--override", "offsets.topic.num.partitions=1").OK(t)
-	const total = 50_000
+	const total = 5000
+	line := strings.Repeat("x", 300) + "\n" // so that one poll is more than a pipe holds
 	producing := b.tool(producer, "--topic", "t")
-	producing.Stdin = strings.NewReader(strings.Repeat("a line of text\n", total))
+	producing.Stdin = strings.NewReader(strings.Repeat(line, total))
 	producing.start().wait().OK(t)
 
 	for group, where := range map[string][]string{"new": {"--bootstrap-server", b.addr}, "old": {"--zookeeper", b.zooKeeper}} {
@@ -56,7 +57,7 @@ func TestGroupCommitsWhatAPipeTook(t *testing.T) {
 		interrupted := processed(j)
 		text, err := io.ReadAll(printed)
 		probe.Must(t, err)
-		if string(text) != strings.Repeat("a line of text\n", interrupted) {
+		if string(text) != strings.Repeat(line, interrupted) {
 			t.Errorf("group %s: %d records were counted, and the pipe holds %d bytes", group, interrupted, len(text))
 		}
 		isAt(interrupted)
