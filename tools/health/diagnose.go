@@ -44,7 +44,7 @@ func (s *survey) diagnose() []finding {
 	for _, h := range s.hanging {
 		found = append(found, finding{stuckTransaction, problem,
 			fmt.Sprintf("producer %d left a transaction open at offset %d, where read_committed consumers and compaction stop", h.ProducerID, h.StartOffset),
-			[]string{h.TopicPartition.String()},
+			[]string{h.String()},
 			fmt.Sprintf("run kafka-transactions.sh --bootstrap-server ... abort --topic %s --partition %d --start-offset %d", h.Topic, h.Partition, h.StartOffset)})
 	}
 	return slices.Concat(found, s.unchecked, s.thinTopics())
@@ -55,7 +55,7 @@ func (s *survey) afflicted(check, trouble string, remedyFor func(*partition) str
 	byRemedy := map[string][]string{}
 	for _, p := range s.partitions {
 		if remedy := remedyFor(p); remedy != "" {
-			byRemedy[remedy] = append(byRemedy[remedy], p.TopicPartition.String())
+			byRemedy[remedy] = append(byRemedy[remedy], p.String())
 		}
 	}
 	for _, remedy := range slices.Sorted(maps.Keys(byRemedy)) {

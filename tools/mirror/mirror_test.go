@@ -41,6 +41,7 @@ func TestRecordsArriveUnchangedInTopicsThatAreCreatedAndGrown(t *testing.T) {
 		}
 	}
 	p.target.holds("short", 1, "s")
+	p.source.awaitCommit("short", 0, 0)
 
 	p.source.create("orders-new", 1)
 	p.source.produce(values("orders-new", 0, "n")...)

@@ -48,7 +48,10 @@ func TestPackingKeepsEveryRecordAndNumbersThemWithoutGaps(t *testing.T) {
 			if err != nil || c.err != nil || int(header.BaseSequence) != len(got) || c.first != int64(start+len(got)) || c.records > 1 && c.rawBytes > p.batchBytes {
 				t.Fatalf("after %d records comes %+v, with the header %+v (%v)", len(got), c, header, err)
 			}
-			for r := range record.Records(c.batch) {
+			for r, err := range record.Records(c.batch) {
+				if err != nil {
+					t.Fatal(err)
+				}
 				got = append(got, copied{r.Timestamp, string(r.Value)})
 			}
 			if c.next != int64(start+len(got)) {

@@ -151,6 +151,8 @@ func (c *copier) didRead(s *stream, part *reading, err error) {
 		s.push([]chunk{{err: client.Explain(err)}})
 	case part.logStart != nil:
 		c.jump(s, *part.logStart)
+	case part.offset == unstarted && len(part.chunks) == 0:
+		c.jump(s, 0) // With an offset, even an empty partition cannot lose records unnoticed.
 	default:
 		s.cursor = part.cursor
 		s.push(part.chunks)

@@ -3,6 +3,7 @@
 package perf
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -65,8 +66,7 @@ func (m meter) during(cmd *cobra.Command, load func(context.Context) error) erro
 			bar.Close()
 			if err := cli.Print(cmd, m.report()); err != nil {
 				stop()
-				<-ended
-				return err
+				return cmp.Or(err, <-ended)
 			}
 			bar = cli.NewProgress(cmd, m.verb, cli.Items, m.total)
 		}

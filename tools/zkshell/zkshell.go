@@ -41,14 +41,14 @@ func run(cmd *cobra.Command, args []string) error {
 	// Flags come on either side of the address.
 	var address string
 	for ; len(args) > 0 && (address == "" || strings.HasPrefix(args[0], "-")); args = args[1:] {
-		switch name := strings.TrimLeft(args[0], "-"); {
-		case name == args[0]:
+		switch name := strings.TrimLeft(args[0], "-"); name {
+		case args[0]:
 			address = name
-		case name == "json":
+		case "json":
 			s.json = true
-		case name == "help" || name == "h":
+		case "help", "h":
 			return cmd.Help()
-		case name == "zk-tls-config-file":
+		case "zk-tls-config-file":
 			return errors.New("-zk-tls-config-file is not supported: the tools do not speak TLS; use ZooKeeper's plain port")
 		default:
 			return fmt.Errorf("unknown flag %q; see --help", args[0])
