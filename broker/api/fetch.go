@@ -16,7 +16,7 @@ import (
 // Fetch differs from Kafka's in three ways. A fetch session belongs to its
 // connection. From version 4 it returns only whole batches, where Kafka fills the
 // limit with the start of one that the client must throw away. And a replica id
-// means something only at protocol.FollowerFetchVersion.
+// other than debuggingReplica means something only at protocol.FollowerFetchVersion.
 
 // The versions of Fetch that changed what it does.
 const (
@@ -206,11 +206,14 @@ func (s *session) readForConsumer(it *fetchItem, read storage.Read, plan *fetchP
 	if it.set.id != 0 {
 		it.observe(s.Replicas.Partition(it.TopicPartition))
 	}
-	var leader replica.Leader
-	if it.partition, leader, err = s.leader(it.TopicPartition, it.leaderEpoch); err != nil {
-		return err
+	log := s.followerLog(s.fetch.request.ReplicaID, it.TopicPartition)
+	if log == nil {
+		var leader replica.Leader
+		if it.partition, leader, err = s.leader(it.TopicPartition, it.leaderEpoch); err != nil {
+			return err
+		}
+		log = leader.Log()
 	}
-	log := leader.Log()
 	if version < firstZstdFetch && log.Config().Compression == record.Zstd.String() {
 		return protocol.UnsupportedCompressionType
 	}

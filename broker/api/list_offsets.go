@@ -35,6 +35,16 @@ func (s *session) listOffsets(request *kmsg.ListOffsetsRequest, response *kmsg.L
 }
 
 func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.TopicPartition, wanted kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition) error {
+	if log := s.followerLog(request.ReplicaID, tp); log != nil && request.Version > 0 {
+		switch offsets := log.Offsets(); wanted.Timestamp {
+		case storage.EarliestTime:
+			answer.Offset = offsets.Start
+			return nil
+		case storage.LatestTime:
+			answer.Offset = offsets.HighWatermark
+			return nil
+		}
+	}
 	_, leader, err := s.leader(tp, wanted.CurrentLeaderEpoch)
 	if err != nil {
 		return err

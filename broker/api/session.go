@@ -11,6 +11,7 @@ import (
 	"gregor/broker/network"
 	"gregor/broker/replica"
 	"gregor/protocol"
+	"gregor/storage"
 )
 
 // session is the state of one connection. Its buffers are reused from request to request.
@@ -179,6 +180,17 @@ func (s *session) leader(tp protocol.TopicPartition, clientEpoch int32) (*replic
 		return nil, replica.Leader{}, protocol.NotLeaderOrFollower
 	}
 	return nil, replica.Leader{}, protocol.UnknownTopicOrPartition
+}
+
+// debuggingReplica is the replica id with which kafka-replica-verification.sh reads followers too.
+const debuggingReplica = -2
+
+// followerLog returns the log that such a request reads here, or nil if it is for a leader to answer.
+func (s *session) followerLog(replicaID int32, tp protocol.TopicPartition) *storage.Log {
+	if replicaID != debuggingReplica {
+		return nil
+	}
+	return s.Replicas.Partition(tp).FollowerLog()
 }
 
 // codeFor returns err's code for a client that may be older than the storage error.

@@ -231,6 +231,17 @@ func (p *Partition) Leader(clientEpoch int32) (Leader, error) {
 	return Leader{p, r}, r.checkEpoch(clientEpoch)
 }
 
+// FollowerLog returns the log of a replica that follows, for reading, and otherwise nil.
+func (p *Partition) FollowerLog() *storage.Log {
+	if p == nil {
+		return nil
+	}
+	if r := p.role.Load(); r.following != nil {
+		return r.log
+	}
+	return nil
+}
+
 // Log returns the log, for reading.
 func (l Leader) Log() *storage.Log { return l.role.log }
 

@@ -1,11 +1,15 @@
 package verify_test
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"gregor/broker/brokertest"
+	"gregor/protocol/record"
 	"gregor/tools/cli/clitest"
 	"gregor/tools/producer"
 	"gregor/tools/topics"
@@ -55,4 +59,32 @@ func TestAReplicaThatCannotBeReadIsNotTakenToAgree(t *testing.T) {
 	c := start(t, 2, "0:1")
 	c.Stop(1)
 	c.verify("--once").Wait(t).Fails(t, "cannot read replica 1 of t-0")
+}
+
+func TestAFollowerWithOtherRecordsIsFound(t *testing.T) {
+	c := start(t, 2, "0:1")
+	if out := c.verify("--once").Wait(t).OK(t); !strings.HasSuffix(out, "the replicas agree on 3 records in 1 partitions\n") {
+		t.Errorf("printed %q", out)
+	}
+
+	c.Stop(1)
+	path := filepath.Join(c.LogDirs(1)[0], "t-0", "00000000000000000000.log")
+	log, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	header, first, _ := record.First(log)
+	var records []record.Record
+	for r, err := range record.Records(first) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		records = append(records, record.Record{Timestamp: r.Timestamp, Value: bytes.ToUpper(r.Value)})
+	}
+	copy(log, record.Build(header, records...))
+	if err := os.WriteFile(path, log, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	c.Restart(1)
+	c.verify("--once").Wait(t).Fails(t, "partition t-0", "replicas 0 and 1 have different records at offset 0")
 }
