@@ -79,7 +79,7 @@ func admitBatch(h *Header, batch, body []byte, rules *Rules) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.MaxTimestamp, h.LogAppendTime = maxTimestamp, rules.LogAppendTime
+	h.MaxTimestamp, h.LogAppendTime, h.DeleteHorizon = maxTimestamp, rules.LogAppendTime, 0
 	if rules.LogAppendTime {
 		h.MaxTimestamp = rules.Now
 	}
@@ -92,7 +92,6 @@ func admitBatch(h *Header, batch, body []byte, rules *Rules) ([]byte, error) {
 		return recompressed, nil
 	}
 	// Rewriting the attributes also clears those that are the broker's to set, such as the delete horizon.
-	h.DeleteHorizon = 0
 	attributes := h.attributes()
 	if be.Uint16(batch[attributesAt:]) != attributes || int64(be.Uint64(batch[maxTimestampAt:])) != h.MaxTimestamp {
 		be.PutUint16(batch[attributesAt:], attributes)

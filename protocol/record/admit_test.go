@@ -126,6 +126,16 @@ func TestAdmitCorrectsWhatIsTheBrokersToSet(t *testing.T) {
 	}
 }
 
+func TestRecompressionDropsAProducersDeleteHorizon(t *testing.T) {
+	rules := lenient(3)
+	rules.Recompress, rules.Codec = true, Zstd
+	got := must(Admit(Build(Header{ProducerID: -1, DeleteHorizon: 1}, sample()...), rules))
+	if horizon := must(ParseHeader(got)).DeleteHorizon; horizon != 0 {
+		t.Errorf("the stored batch has horizon %d", horizon)
+	}
+	wantRecords(t, must(collect(got)), must(collect(Build(Header{}, sample()...))))
+}
+
 func TestRecompressionKeepsTheProducer(t *testing.T) {
 	h := Header{Codec: Gzip, Transactional: true, ProducerID: 9, ProducerEpoch: 2, BaseSequence: 77}
 	rules := lenient(3)
