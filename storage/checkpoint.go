@@ -86,7 +86,7 @@ func (d *logDir) savedOffsets(tp protocol.TopicPartition) Offsets {
 	return Offsets{Synced: d.recoveryPoints.offsets[tp], HighWatermark: d.highWatermarks.offsets[tp], Start: d.starts.offsets[tp], Cleaned: d.cleaned.offsets[tp]}
 }
 
-// savedRevisit can be trusted only after a clean stop.
+// savedRevisit can be trusted only after a clean stop. Its time is zero if the cleaner has left none.
 func (d *logDir) savedRevisit(tp protocol.TopicPartition) revisit {
 	d.checkpointMu.Lock()
 	defer d.checkpointMu.Unlock()

@@ -39,12 +39,16 @@ type revisit struct {
 	cleanedByAll int64
 }
 
-// savedMs is all that outlasts a restart.
-func (r revisit) savedMs() int64 {
-	if r.cleanedByAll != never {
+// savedRevisitMs is all of revisit that outlasts a restart. Every log that has been cleaned has one, which vouches for Cleaned.
+func (v *view) savedRevisitMs() int64 {
+	const atOnce = 1
+	switch {
+	case v.Cleaned == 0:
 		return 0
+	case v.revisit.cleanedByAll != never:
+		return atOnce
 	}
-	return r.atMs
+	return max(v.revisit.atMs, atOnce)
 }
 
 // cleaningTurn makes the cleaner, retention and whoever closes a log take turns at its older segments.
@@ -79,6 +83,13 @@ func (l *Log) AwaitedCleaning() int64 {
 		return 0
 	}
 	return l.revisit.cleanedByAll
+}
+
+// MayHaveCleaned reports whether the record at offset, or a later one, may have displaced an earlier one.
+// Cleaned cannot tell, as it leaves out a cleaning that is under way, or that a crash kept from the checkpoint.
+func (l *Log) MayHaveCleaned(offset int64) bool {
+	v := l.currentView()
+	return offset < v.Cleaned || l.Config().Compact && offset < min(v.HighWatermark, v.active().base)
 }
 
 func (m *Manager) startCleaners() {
@@ -193,7 +204,8 @@ func (l *Log) backlog(nowMs int64) (backlog, error) {
 		total, b.end = total+size, end
 	}
 	b.urgency = float64(dirty) / float64(max(total, 1))
-	filthy := dirty > 0 && (overdue || b.urgency > config.MinCleanableRatio || v.Cleaned < max(v.goal, v.replicas.Awaited))
+	awaited := v.Cleaned < v.replicas.Awaited && v.replicas.Awaited <= b.end
+	filthy := dirty > 0 && (overdue || awaited || b.urgency > config.MinCleanableRatio || v.Cleaned < v.goal)
 	ripe := total > 0 && 0 < v.Cleaned && v.Cleaned <= b.end && (nowMs >= v.revisit.atMs || v.replicas.ByAll >= v.revisit.cleanedByAll)
 	if b.due = config.Compact && (filthy || ripe); overdue {
 		b.urgency++

@@ -535,3 +535,58 @@ func TestReplicasCompactedApartStillAgree(t *testing.T) {
 		}
 	}
 }
+
+func TestWrongOffsetInOneBatchCostsNoOtherItsRecords(t *testing.T) {
+	for name, flip := range map[string]struct {
+		at    int64
+		value byte
+	}{"past the segment": {3, 1}, "within it": {7, 3}, "below the batch before": {7, 0}} {
+		t.Run(name, func(t *testing.T) {
+			c := newCompacted(t)
+			c.write("a=1")
+			second := c.activeSize
+			for _, pair := range []string{"a=2", "b=1", "b=2", "c=1"} {
+				c.write(pair)
+			}
+			c.seal()
+			must(t, c.segments[0].log.writeAt(second+flip.at, []byte{flip.value})) // which no checksum covers
+			c.clean()
+			must(t, c.segments[0].log.writeAt(second, binary.BigEndian.AppendUint64(nil, 1)))
+			c.want("0:a=1 1:a=2 2:b=1 3:b=2 4:c=1")
+			if !c.store.hasLogged("cannot be compacted") {
+				t.Error("the damage was not reported")
+			}
+		})
+	}
+}
+
+func TestFollowerFarBehindIsNotCleanedForALeaderThatItCannotYetSatisfy(t *testing.T) {
+	c := newCompacted(t, "min.cleanable.dirty.ratio=1")
+	c.SetCleaning(protocol.Cleaning{Awaited: 3})
+	var got []int64
+	for range 3 {
+		c.write("a=1")
+		c.seal()
+		c.clean()
+		got = append(got, c.Offsets().Cleaned)
+	}
+	if want := []int64{0, 0, 3}; !slices.Equal(got, want) {
+		t.Errorf("the log was cleaned to %v, want %v", got, want)
+	}
+}
+
+func TestCheckpointOfAnotherCleanerRevivesNoKey(t *testing.T) {
+	c := newCompacted(t)
+	c.write("a=1", "b=1")
+	c.write("a", "c=1")
+	c.seal()
+	must(t, c.store.close())
+	// Kafka left this for an earlier log of the name, and a broker without a cleaner never corrected it.
+	must(t, vfs.WriteFile(c.disk, "/data/cleaner-offset-checkpoint", []byte("0\n1\norders 0 4\n")))
+	must(t, c.dir.remove(c.dir.horizons.path))
+	c = c.on(c.disk)
+	c.write("d=1")
+	c.seal()
+	c.age()
+	c.want("1:b=1 3:c=1 4:d=1")
+}

@@ -102,6 +102,15 @@ func (c *cleaning) run(segments []*segment) error {
 	return c.pay()
 }
 
+// scan checks offsets, which no checksum covers. The sieve would apply its verdicts to the wrong records after a wrong one.
+func (c *cleaning) scan(s *segment, position int64) scanner {
+	v := c.log.currentView()
+	size, end := v.bounds(v.segmentOf(s.base))
+	scan := s.scan(position, size)
+	scan.offsetBound = end
+	return scan
+}
+
 func (c *cleaning) mapKeys(s *segment) error {
 	summary, err := s.describe()
 	if err != nil || summary.end <= c.sieve.dirty || s.base >= c.sieve.mapped {
@@ -111,7 +120,7 @@ func (c *cleaning) mapKeys(s *segment) error {
 	if err != nil {
 		return err
 	}
-	scan := s.scan(start.position, s.size.Load())
+	scan := c.scan(s, start.position)
 	defer scan.close()
 	for scan.next() && c.sieve.mapEntry(&scan) {
 		if err := c.spend(scan.header.Size); err != nil {
@@ -133,7 +142,7 @@ func (c *cleaning) sift(s *segment) error {
 		}
 	}
 	changed := false
-	scan := s.scan(0, size)
+	scan := c.scan(s, 0)
 	defer scan.close()
 	for scan.next() {
 		entry, untouched := c.sieve.sift(&scan)

@@ -70,7 +70,7 @@ func (m *Manager) lockDir(path string) (*logDir, error) {
 		highWatermarks: offsetCheckpoint{path: filepath.Join(path, "replication-offset-checkpoint"), of: func(v *view) int64 { return v.HighWatermark }},
 		starts:         offsetCheckpoint{path: filepath.Join(path, "log-start-offset-checkpoint"), of: func(v *view) int64 { return v.Start }},
 		cleaned:        offsetCheckpoint{path: filepath.Join(path, "cleaner-offset-checkpoint"), of: func(v *view) int64 { return v.Cleaned }},
-		horizons:       offsetCheckpoint{path: filepath.Join(path, "delete-horizon-checkpoint"), of: func(v *view) int64 { return v.revisit.savedMs() }},
+		horizons:       offsetCheckpoint{path: filepath.Join(path, "delete-horizon-checkpoint"), of: (*view).savedRevisitMs},
 		logs:           map[protocol.TopicPartition]*Log{},
 		losses:         map[protocol.TopicPartition]*LossError{},
 		removals:       map[*file]*time.Timer{},

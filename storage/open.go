@@ -232,8 +232,13 @@ func (d *logDir) open(tp protocol.TopicPartition, topic Topic, clean bool) (_ *L
 	if err != nil {
 		return nil, err
 	}
-	if clean {
-		l.revisit = d.savedRevisit(tp)
+	switch saved := d.savedRevisit(tp); {
+	case saved.atMs == 0 && !d.adopted && topic.Config.Compact:
+		// A release without a cleaner kept Kafka's checkpoint, whatever became of the log.
+		// Tombstones below it would go, and leave the values that they cancel.
+		l.Cleaned = 0
+	case clean:
+		l.revisit = saved
 	}
 	return d.admit(l)
 }

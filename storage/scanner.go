@@ -40,6 +40,8 @@ func isDamage(err error) bool {
 type scanner struct {
 	segment *segment
 	end     int64
+	// offsetBound, if set, has the offsets checked: they must rise, and stay below it.
+	offsetBound int64
 
 	// header and position are those of the current entry.
 	header   record.Header
@@ -91,6 +93,10 @@ func (s *scanner) next() bool {
 		s.fail(record.ErrTruncated)
 	case header.BaseOffset < s.segment.base:
 		s.fail(fmt.Errorf("offset %d is below the segment's first", header.BaseOffset))
+	case s.offsetBound > 0 && header.LastOffset >= s.offsetBound:
+		s.fail(fmt.Errorf("offset %d belongs to a later segment", header.LastOffset))
+	case s.offsetBound > 0 && previousSize > 0 && header.BaseOffset <= s.header.LastOffset:
+		s.fail(fmt.Errorf("offset %d follows offset %d", header.BaseOffset, s.header.LastOffset))
 	default:
 		s.header = header
 	}

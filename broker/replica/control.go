@@ -28,6 +28,11 @@ type Assignment struct {
 	IsNew  bool
 }
 
+// seats reports whether a broker can be elected.
+func (a *Assignment) seats(id int32) bool {
+	return slices.Contains(a.ISR, id) || slices.Contains(a.Eligible, id)
+}
+
 // Outcome is what became of an Assignment.
 type Outcome struct {
 	Err error

@@ -164,8 +164,8 @@ func (f *following) copy(log *storage.Log, entries []byte) (_ *storage.Log, err 
 func (f *following) truncate(log *storage.Log, offset int64) (*storage.Log, error) {
 	p, before := f.partition, log.Offsets()
 	// What is cut may have displaced earlier records that the leader still has, so those must be copied again.
-	// Only an unclean election comes to this; a member of the ISR must keep what it has.
-	if offset < before.Cleaned && !slices.Contains(p.role.Load().ISR, p.manager.options.BrokerID) {
+	// Only an unclean election comes to this; a replica that can be elected must keep what it has.
+	if log.MayHaveCleaned(offset) && !p.role.Load().seats(p.manager.options.BrokerID) {
 		offset = min(offset, before.Start)
 	}
 	log, err := p.manager.options.Logs.Truncate(log, offset)

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -67,7 +66,7 @@ func (p *Partition) assign(a Assignment) Outcome {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 	old := p.role.Load()
-	led, seated := a.Leader != zkclient.NoLeader, slices.Contains(slices.Concat(a.ISR, a.Eligible), p.manager.options.BrokerID)
+	led, seated := a.Leader != zkclient.NoLeader, a.seats(p.manager.options.BrokerID)
 	switch sameEpoch := a.LeaderEpoch == old.LeaderEpoch; {
 	case a.LeaderEpoch < old.LeaderEpoch:
 		return Outcome{Err: protocol.StaleControllerEpoch}

@@ -85,3 +85,20 @@ func TestFollowerIsCompactedWhenItsLeadersTombstoneWaitsForThat(t *testing.T) {
 	p.write(0, "a=1", "b=1", "a")
 	p.awaitStored("1:b=1", 0, 1)
 }
+
+func TestReplicaThatCrashedBeforeItsCheckpointGetsDisplacedRecordsBack(t *testing.T) {
+	k := start(t, 2, probe.Settings{"unclean.leader.election.enable": "true"})
+	p := k.create(nil, 0, 1)
+	p.write(0, "a=1")
+	p.write(0, "b=1")
+	p.awaitStored("0:a=1 1:b=1", 0, 1)
+	k.Stop(1)
+	p.write(0, "a=2")
+	p.awaitStored("1:b=1 2:a=2", 0)
+	k.Crash(0)
+	k.Restart(1)
+	p.write(1, "c=1")
+	k.Configure(0, probe.Settings{"log.cleaner.backoff.ms": "3600000"}) // it follows before it cleans again
+	k.Restart(0)
+	p.awaitStored("0:a=1 1:b=1 2:c=1", 0, 1)
+}
