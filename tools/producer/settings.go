@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"errors"
 	"math"
 	"time"
 
@@ -13,14 +12,6 @@ import (
 
 // maxBatchBytes keeps a batch within the request size that brokers accept by default.
 const maxBatchBytes = 96 << 20
-
-var codecs = map[string]kgo.CompressionCodec{
-	"none":   kgo.NoCompression(),
-	"gzip":   kgo.GzipCompression(),
-	"snappy": kgo.SnappyCompression(),
-	"lz4":    kgo.Lz4Compression(),
-	"zstd":   kgo.ZstdCompression(),
-}
 
 // settings are what the producer properties come to.
 type settings struct {
@@ -46,7 +37,11 @@ func readSettings(properties *cli.Properties) settings {
 	properties.Refuse("partitioner.class", "Java classes cannot be loaded; remove it")
 
 	memory := properties.Int("buffer.memory", 32<<20, 1<<10, math.MaxInt)
-	codec := properties.Choice("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd")
+	// Order is kept either way: without idempotence one request is in flight at a time.
+	options, idempotent := client.DeliveryOptions(properties)
+	if idempotent {
+		options = append(options, kgo.AllowIdempotentProduceCancellation()) // or a record whose reply was lost would be awaited for ever
+	}
 	linger := properties.Millis("linger.ms", 5*time.Millisecond, 0, time.Minute)
 	delivery := properties.Millis("delivery.timeout.ms", client.DefaultTimeout, time.Second, client.Forever)
 	// The client awaits an answer for the broker's time and its own together, whatever the delivery timeout.
@@ -54,9 +49,8 @@ func readSettings(properties *cli.Properties) settings {
 	s := settings{
 		maxBlock: properties.Millis("max.block.ms", client.DefaultTimeout, time.Second, client.Forever),
 		limit:    sizeLimit{maxBatchBytes, "the size of a request"},
-		options: append(acknowledgement(properties),
+		options: append(options,
 			kgo.RecordPartitioner(partitioner{}),
-			kgo.ProducerBatchCompression(codecs[codec]),
 			kgo.ProducerLinger(linger),
 			kgo.MaxBufferedBytes(int(memory)),
 			kgo.ProduceRequestTimeout(answer),
@@ -69,24 +63,4 @@ func readSettings(properties *cli.Properties) settings {
 	s.limit.lower(memory, "buffer.memory")
 	s.limit.lower(properties.Int("max.request.size", math.MaxInt32, 1<<10, math.MaxInt32), "max.request.size")
 	return s
-}
-
-// acknowledgement reads acks and enable.idempotence. Order is kept either way:
-// without idempotence one request is in flight at a time.
-func acknowledgement(properties *cli.Properties) []kgo.Opt {
-	acks := kgo.AllISRAcks()
-	switch properties.Choice("acks", "all", "all", "-1", "1", "0") {
-	case "1":
-		acks = kgo.LeaderAck()
-	case "0":
-		acks = kgo.NoAck()
-	}
-	if !properties.Bool("enable.idempotence", acks == kgo.AllISRAcks()) {
-		return []kgo.Opt{kgo.RequiredAcks(acks), kgo.DisableIdempotentWrite()}
-	}
-	if acks != kgo.AllISRAcks() {
-		properties.Fail(errors.New("enable.idempotence=true needs acks=all; change one of them"))
-	}
-	// Without cancellation a record whose reply was lost would be awaited for ever.
-	return []kgo.Opt{kgo.AllowIdempotentProduceCancellation(), kgo.StopProducerOnDataLossDetected()}
 }
