@@ -20,8 +20,9 @@ import (
 )
 
 // crashesIn returns what a kill or a power cut would leave before each change that run makes to the disk.
-func crashesIn(disk *vfs.Mem, run func()) (left []*vfs.Mem) {
+func crashesIn(disk *vfs.Mem, run func()) []*vfs.Mem {
 	var mu sync.Mutex
+	var left []*vfs.Mem
 	luck := rand.New(rand.NewPCG(1, 0))
 	disk.SetFault(func(op vfs.Op, _ string) error {
 		if op != vfs.OpRead && op != vfs.OpStat && op != vfs.OpOpen {

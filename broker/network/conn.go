@@ -1,11 +1,14 @@
 package network
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/conf"
 	"gregor/protocol"
@@ -39,6 +42,8 @@ type Conn struct {
 	reserve    reserve
 	// filled says that the last read used all the room it had, so a larger buffer would save reads.
 	filled bool
+	// used says that a request other than ApiVersions has been handed out.
+	used bool
 
 	lastActive, deadline time.Time
 	own                  [ownBufferBytes]byte
@@ -66,7 +71,9 @@ func (c *Conn) Next() []byte {
 		return nil // Await reports any error, once the requests before it are answered
 	}
 	c.start += length
-	return c.buffer[c.start-length : c.start : c.start]
+	frame := c.buffer[c.start-length : c.start : c.start]
+	c.used = c.used || kmsg.Key(binary.BigEndian.Uint16(frame[protocol.SizeBytes:])) != kmsg.ApiVersions
+	return frame
 }
 
 // nextLength returns the length of the next frame, or zero if too little of it has arrived to tell.

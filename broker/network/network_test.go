@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -128,4 +129,31 @@ func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 			t.Errorf("got %v after %v", err, time.Since(last))
 		}
 	})
+}
+
+func TestAStopResetsConnectionsThatAreNewAndClosesTheOthers(t *testing.T) {
+	server, _ := startServer(t, conf.Broker{QueuedMaxRequestBytes: 16 << 20})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server.Serve("PLAINTEXT", listener)
+	apiVersions := produceFrame(20, 0)
+	apiVersions[5] = 18
+	ends := map[net.Conn]error{}
+	for want, frame := range map[error][]byte{syscall.ECONNRESET: apiVersions, io.EOF: produceFrame(20, 0)} {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		exchange(t, conn, rand.New(rand.NewPCG(1, 1)), frame)
+		ends[conn] = want
+	}
+	server.Close()
+	for conn, want := range ends {
+		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
 }

@@ -80,7 +80,17 @@ func (s *Server) Serve(name string, listener net.Listener) {
 
 func (s *Server) serveConn(listener string, raw net.Conn) {
 	defer raw.Close()
+	conn := newConn(s, listener, raw)
+	defer conn.shrink()
 	if tcp, ok := raw.(*net.TCPConn); ok {
+		// franz-go takes an orderly close before its first answer for a lack of TLS or SASL, and
+		// fails its records. So the broker's crash resets a connection, and its stop resets one that is new.
+		_ = tcp.SetLinger(0)
+		defer func() {
+			if conn.used || s.ctx.Err() == nil {
+				_ = tcp.SetLinger(-1)
+			}
+		}()
 		// A size that the system refuses leaves its own in place.
 		if n := s.settings.SocketSendBufferBytes; n > 0 {
 			_ = tcp.SetWriteBuffer(n)
@@ -93,8 +103,6 @@ func (s *Server) serveConn(listener string, raw net.Conn) {
 		_ = raw.SetReadDeadline(time.Now())
 		_ = raw.SetWriteDeadline(time.Now().Add(closeGrace))
 	})()
-	conn := newConn(s, listener, raw)
-	defer conn.shrink()
 	if err := s.handler(s.ctx, conn); s.ctx.Err() == nil && !isHangUp(err) && s.warnings.Allow() {
 		s.logger.WithField("client", raw.RemoteAddr().String()).WithError(err).Warn("Closed a connection")
 	}
