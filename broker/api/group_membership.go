@@ -32,7 +32,7 @@ func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinG
 		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
 	var answer group.Answer
-	s.conn.UntilHangUp(s.ctx, func(ctx context.Context) { answer = s.Groups.Join(ctx, request.Group, join) })
+	s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Join(ctx, request.Group, join) })
 	if response.MemberID = answer.MemberID; answer.Err != nil {
 		response.ErrorCode, response.Generation = errorCode(answer.Err), -1
 		return
@@ -57,7 +57,7 @@ func (s *session) syncGroup(request *kmsg.SyncGroupRequest, response *kmsg.SyncG
 		sync.Assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
 	}
 	var answer group.Answer
-	s.conn.UntilHangUp(s.ctx, func(ctx context.Context) { answer = s.Groups.Sync(ctx, request.Group, sync) })
+	s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Sync(ctx, request.Group, sync) })
 	if response.ErrorCode = errorCode(answer.Err); answer.Err == nil {
 		response.ProtocolType, response.Protocol, response.MemberAssignment = &answer.ProtocolType, &answer.Protocol, answer.Assignment
 	}

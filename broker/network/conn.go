@@ -35,6 +35,7 @@ type Conn struct {
 
 	server *Server
 	conn   net.Conn
+	host   string
 
 	buffer     []byte // own, or *pooled
 	start, end int    // the bytes that have arrived and that Next has not returned
@@ -43,7 +44,8 @@ type Conn struct {
 	// filled says that the last read used all the room it had, so a larger buffer would save reads.
 	filled bool
 	// used says that a request other than ApiVersions has been handed out.
-	used bool
+	used   bool
+	hangUp hangUpWatch
 
 	lastActive, deadline time.Time
 	own                  [ownBufferBytes]byte
@@ -57,8 +59,10 @@ func newConn(server *Server, listener string, conn net.Conn) *Conn {
 
 // ClientHost returns the client's address without its port.
 func (c *Conn) ClientHost() string {
-	host, _, _ := net.SplitHostPort(c.conn.RemoteAddr().String()) // listeners are TCP's
-	return host
+	if c.host == "" {
+		c.host, _, _ = net.SplitHostPort(c.conn.RemoteAddr().String()) // listeners are TCP's
+	}
+	return c.host
 }
 
 // Abort ends the connection from any goroutine.

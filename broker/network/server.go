@@ -82,6 +82,7 @@ func (s *Server) serveConn(listener string, raw net.Conn) {
 	defer raw.Close()
 	conn := newConn(s, listener, raw)
 	defer conn.shrink()
+	defer conn.hangUp.close()
 	if tcp, ok := raw.(*net.TCPConn); ok {
 		// franz-go takes an orderly close before its first answer for a lack of TLS or SASL, and
 		// fails its records. So the broker's crash resets a connection, and its stop resets one that is new.
