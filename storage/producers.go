@@ -47,15 +47,15 @@ func (p *producer) remember(b producerBatch) {
 // producers is what a log's batches say about each idempotent producer, by producer id.
 type producers struct {
 	byID map[int64]*producer
-	// open maps the producers that are in a transaction to its first offset.
-	open map[int64]int64
+	// open has the first offset of each open transaction, rising.
+	open []int64
 }
 
 func (ps *producers) get(id int64) *producer {
 	p := ps.byID[id]
 	if p == nil {
 		if ps.byID == nil {
-			ps.byID, ps.open = map[int64]*producer{}, map[int64]int64{}
+			ps.byID = map[int64]*producer{}
 		}
 		p = &producer{epoch: -1, coordinatorEpoch: -1, transactionStart: noTransaction}
 		ps.byID[id] = p
@@ -120,7 +120,7 @@ func (ps *producers) update(h *record.Header, nowMs int64) {
 	}
 	p.remember(producerBatch{h.LastSequence(), int32(h.LastOffset - h.BaseOffset), h.LastOffset, h.MaxTimestamp})
 	if opensTransaction(h) && p.transactionStart == noTransaction {
-		p.transactionStart, ps.open[h.ProducerID] = h.BaseOffset, h.BaseOffset
+		p.transactionStart, ps.open = h.BaseOffset, append(ps.open, h.BaseOffset)
 	}
 }
 

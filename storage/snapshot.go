@@ -73,9 +73,12 @@ func decodeSnapshot(encoded []byte) (ps producers, ok bool) {
 		if e.LastOffset >= 0 && e.LastSequence >= 0 {
 			p.remember(producerBatch{e.LastSequence, e.OffsetDelta, e.LastOffset, e.LastTimestamp})
 		}
+	}
+	for _, p := range ps.byID {
 		if p.transactionStart != noTransaction {
-			ps.open[e.ProducerID] = p.transactionStart
+			ps.open = append(ps.open, p.transactionStart)
 		}
 	}
+	slices.Sort(ps.open)
 	return ps, true
 }

@@ -86,7 +86,11 @@ func (t *transactions) takeMarker(ps *producers, h *record.Header, marker record
 	if start == noTransaction {
 		return
 	}
-	delete(ps.open, h.ProducerID)
+	if i, _ := slices.BinarySearch(ps.open, start); i == 0 {
+		ps.open = ps.open[1:] // the usual case, which moves nothing
+	} else {
+		ps.open = slices.Delete(ps.open, i, i+1)
+	}
 	t.firstUndecided = ps.firstUndecided()
 	t.ended = append(t.ended, endedTransaction{start, h.LastOffset})
 	if !marker.Commit {
@@ -107,11 +111,10 @@ func (t *transactions) stableBelow(highWatermark int64) int64 {
 }
 
 func (ps *producers) firstUndecided() int64 {
-	first := int64(math.MaxInt64)
-	for _, start := range ps.open {
-		first = min(first, start)
+	if len(ps.open) == 0 {
+		return math.MaxInt64
 	}
-	return first
+	return ps.open[0]
 }
 
 // ProducerState is what a log remembers of a producer. Numbers that it lacks are -1.
