@@ -100,9 +100,15 @@ func TestSaramasPartitionersDecideWhereRecordsAreStored(t *testing.T) {
 
 				var want [partitions][]string
 				for i, message := range messages {
-					if want[message.Partition] = append(want[message.Partition], key(i)); test.want != nil {
+					if test.want != nil {
 						probe.Equal(t, "partition of "+key(i), int(message.Partition), test.want(i))
 					}
+				}
+				// By acknowledged offset, since sarama reorders what it retries, as when it sends before it has connected.
+				slices.SortFunc(messages, func(a, b *sarama.ProducerMessage) int { return int(a.Offset - b.Offset) })
+				for _, message := range messages {
+					probe.Equal(t, "acknowledged offset", int(message.Offset), len(want[message.Partition]))
+					want[message.Partition] = append(want[message.Partition], string(message.Key.(sarama.StringEncoder)))
 				}
 				for partition, keys := range want {
 					request := probe.FetchRequest(topic, 0)
