@@ -165,7 +165,7 @@ var brokerSettings = []setting{
 	{name: "log.cleanup.policy", kind: cleanupPolicy, def: "delete",
 		doc: "With delete, retention removes old segments. With compact, each key keeps its latest record. Both may be given."},
 	{name: "log.cleaner.min.cleanable.ratio", kind: double(0, 1), def: "0.5",
-		doc: "A partition is compacted once this share of it has not been yet."},
+		doc: "A partition is compacted once this share of it is new since the last time."},
 	{name: "log.cleaner.min.compaction.lag.ms", kind: longFrom(0), def: "0",
 		doc: "Records younger than this are not compacted."},
 	{name: "log.cleaner.max.compaction.lag.ms", kind: longFrom(1), def: never,
