@@ -20,7 +20,13 @@ func eachSarama(t *testing.T, test func(*testing.T, *sarama.Config)) {
 
 func saramaSend(t *testing.T, addr string, config *sarama.Config, messages ...*sarama.ProducerMessage) {
 	t.Helper()
-	producer, err := sarama.NewSyncProducer([]string{addr}, config)
+	client, err := sarama.NewClient([]string{addr}, config)
+	probe.Must(t, err)
+	defer client.Close()
+	// Connecting comes first, or sarama's partitions race to do it, and the loser's records are retried out of order.
+	_, err = client.GetOffset(messages[0].Topic, 0, sarama.OffsetNewest)
+	probe.Must(t, err)
+	producer, err := sarama.NewSyncProducerFromClient(client)
 	probe.Must(t, err)
 	defer producer.Close()
 	probe.Must(t, producer.SendMessages(messages))
@@ -100,15 +106,9 @@ func TestSaramasPartitionersDecideWhereRecordsAreStored(t *testing.T) {
 
 				var want [partitions][]string
 				for i, message := range messages {
-					if test.want != nil {
+					if want[message.Partition] = append(want[message.Partition], key(i)); test.want != nil {
 						probe.Equal(t, "partition of "+key(i), int(message.Partition), test.want(i))
 					}
-				}
-				// By acknowledged offset, since sarama reorders what it retries, as when it sends before it has connected.
-				slices.SortFunc(messages, func(a, b *sarama.ProducerMessage) int { return int(a.Offset - b.Offset) })
-				for _, message := range messages {
-					probe.Equal(t, "acknowledged offset", int(message.Offset), len(want[message.Partition]))
-					want[message.Partition] = append(want[message.Partition], string(message.Key.(sarama.StringEncoder)))
 				}
 				for partition, keys := range want {
 					request := probe.FetchRequest(topic, 0)
