@@ -39,7 +39,7 @@ func (l *Log) readTxnIndexes(files listing) (indexed [][]abortedTransaction, tru
 			for _, t := range entries {
 				indexed[i] = append(indexed[i], abortedTransaction{t.ProducerID, t.FirstOffset, t.LastOffset, t.LastStableOffset})
 			}
-			whole = damage == nil
+			whole = whole && damage == nil
 		}
 		if !whole {
 			trusted = min(trusted, s.base)

@@ -31,7 +31,13 @@ func TestAbortedTransactionsOutliveTheirIndexes(t *testing.T) {
 	first := ordersPath + segmentName(0, txnIndexSuffix)
 	for name, damage := range map[string]func(*testing.T, vfs.FS){
 		"every index removed": remove(indexSuffix, timeIndexSuffix, txnIndexSuffix),
-		"one cut short":       func(t *testing.T, fsys vfs.FS) { edit(t, fsys, first, func(b []byte) []byte { return b[:len(b)-3] }) },
+		"one emptied, and its offset index removed": func(t *testing.T, fsys vfs.FS) {
+			must(t, errors.Join(vfs.WriteFile(fsys, first, nil), fsys.Remove(ordersPath+segmentName(0, indexSuffix))))
+		},
+		"one removed with its offset index": func(t *testing.T, fsys vfs.FS) {
+			must(t, errors.Join(fsys.Remove(first), fsys.Remove(ordersPath+segmentName(0, indexSuffix))))
+		},
+		"one cut short": func(t *testing.T, fsys vfs.FS) { edit(t, fsys, first, func(b []byte) []byte { return b[:len(b)-3] }) },
 		"one overwritten": func(t *testing.T, fsys vfs.FS) {
 			edit(t, fsys, first, func(b []byte) []byte { return []byte(strings.Repeat("x", len(b))) })
 		},
