@@ -27,6 +27,7 @@ import (
 	"gregor/controller"
 	"gregor/storage"
 	"gregor/storage/vfs"
+	"gregor/zkclient"
 	"gregor/zkclient/embedded"
 )
 
@@ -81,6 +82,11 @@ type Broker struct {
 	member    *membership
 	abandoned chan struct{}
 
+	certificates certificates
+	logins       api.Logins
+	acls         api.ACLs
+	quotas       api.ClientQuotas
+
 	controller   *controller.Controller
 	coordinators coordinators
 	groups       *group.Coordinator
@@ -127,7 +133,13 @@ func Start(ctx context.Context, settings *conf.Broker, options Options) (*Broker
 // start leaves in b whatever it has opened, for stop to close.
 func (b *Broker) start(fsys vfs.FS) error {
 	ctx := b.life
-	err := b.lockLogDirs(fsys)
+	err := b.loadCertificates()
+	if err == nil {
+		err = b.prepareLogins()
+	}
+	if err == nil {
+		err = b.lockLogDirs(fsys)
+	}
 	if err == nil {
 		err = b.listen()
 	}
@@ -141,8 +153,10 @@ func (b *Broker) start(fsys vfs.FS) error {
 		return err
 	}
 	b.logger = b.logger.WithField("broker", b.settings.ID)
-	if err := b.acrossSessions(ctx, b.loadLogs); err != nil {
-		return err
+	for _, load := range []func(context.Context, *zkclient.Session) error{b.loadLogs, b.loadClientConfigs, b.loadACLs} {
+		if err := b.acrossSessions(ctx, load); err != nil {
+			return err
+		}
 	}
 
 	b.controller = b.newController()
@@ -162,10 +176,13 @@ func (b *Broker) serve() {
 		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
 		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
 		Controller: b.controller, Groups: b.groups, Transactions: b.transactions,
+		CertificatePrincipal: b.certificates.principal, Logins: b.logins, ACLs: b.acls, ClientQuotas: b.quotas,
 	}
 	b.network = network.NewServer(&b.settings, server.Serve, b.logger)
-	for _, l := range b.listeners {
-		b.network.Serve(l.name, l.Listener)
+	for i, l := range b.listeners {
+		b.network.Serve(network.Listener{
+			Listener: l.Listener, Name: l.name, TLS: b.certificates.serverConfig(l.name), SASL: b.settings.Listeners[i].UsesSASL(),
+		})
 	}
 }
 
@@ -222,6 +239,7 @@ func (b *Broker) stop() error {
 		<-b.member.done
 	}
 	b.sessions.set(nil)
+	b.certificates.close()
 	var err error
 	if b.zooKeeper != nil {
 		err = b.zooKeeper.Close()

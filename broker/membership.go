@@ -131,6 +131,8 @@ func (m *membership) serveRegistered(ctx context.Context, session *zkclient.Sess
 	duties, ctx := errgroup.WithContext(ctx)
 	duties.Go(func() error { return m.runController(ctx, session) })
 	duties.Go(func() error { return m.followConfigs(ctx, session) })
+	duties.Go(func() error { return m.followClientConfigs(ctx, session) })
+	duties.Go(func() error { return m.followACLs(ctx, session) })
 	duties.Go(func() error { return m.detectCrashes(ctx, session) })
 	duties.Go(func() error { return m.endBackOff(ctx, session) })
 	duties.Go(func() error {

@@ -14,9 +14,6 @@ import (
 	"time"
 )
 
-// defaultQueuedRequestBytes is the buffer budget when queued.max.request.bytes gives none.
-const defaultQueuedRequestBytes = 256 << 20
-
 // Sources says where a broker's settings come from. Overrides beat Environ,
 // which beats File.
 type Sources struct {
@@ -64,12 +61,13 @@ type Broker struct {
 	ProducerIDExpiration   time.Duration
 	RecoveryThreadsPerDir  int // 0 when unset: the broker picks
 
-	ConnectionsMaxIdle       time.Duration // 0: never close an idle connection
-	MaxRequestBytes          int32
-	QueuedMaxRequestBytes    int64 // the budget for request buffers; at least MaxRequestBytes
-	FetchMaxBytes            int32
-	SocketSendBufferBytes    int // -1 leaves it to the operating system
-	SocketReceiveBufferBytes int // -1 leaves it to the operating system
+	NetworkLimits
+	Limits Limits
+
+	SSL        SSL
+	SASL       SASL
+	Authorizer Authorizer
+	Quotas     Quotas
 
 	Notices []Notice // for the server to log once, at start
 
@@ -149,12 +147,6 @@ func (r *reader) broker(home string) (*Broker, error) {
 		ProducerIDExpiration:   r.millis("producer.id.expiration.ms"),
 		RecoveryThreadsPerDir:  r.intOrZero("num.recovery.threads.per.data.dir"),
 
-		ConnectionsMaxIdle:       r.millis("connections.max.idle.ms"),
-		MaxRequestBytes:          r.int32("socket.request.max.bytes"),
-		FetchMaxBytes:            r.int32("fetch.max.bytes"),
-		SocketSendBufferBytes:    int(r.int32("socket.send.buffer.bytes")),
-		SocketReceiveBufferBytes: int(r.int32("socket.receive.buffer.bytes")),
-
 		given: r.given,
 	}
 	var err error
@@ -164,14 +156,13 @@ func (r *reader) broker(home string) (*Broker, error) {
 	if b.LogDirs, err = r.logDirs(home); err != nil {
 		return nil, err
 	}
-	if b.ZooKeeper, err = r.zooKeeper(); err != nil {
-		return nil, err
-	}
-	if b.QueuedMaxRequestBytes, err = r.requestBudget(b.MaxRequestBytes); err != nil {
-		return nil, err
-	}
-	if err := r.resolveListeners(b); err != nil {
-		return nil, err
+	for _, resolve := range []func(*Broker) error{
+		r.resolveListeners, r.resolveSSL, r.resolveSASL, r.resolveAuthorizer, r.resolveZooKeeper,
+		r.resolveQuotas, r.resolveNetworkLimits, r.resolveLimits,
+	} {
+		if err := resolve(b); err != nil {
+			return nil, err
+		}
 	}
 	if r.text("log.cleanup.policy") == "" {
 		r.warn(r.given["log.cleanup.policy"].remark("with no policy, retention deletes nothing"))
@@ -217,16 +208,4 @@ func (r *reader) logDirs(home string) ([]string, error) {
 		return nil, errors.New("log.dirs is not set: name the directory for this broker's data, as in log.dirs=/var/lib/kafka")
 	}
 	return resolveDirs(r.given[key], home)
-}
-
-func (r *reader) requestBudget(maxRequestBytes int32) (int64, error) {
-	const key = "queued.max.request.bytes"
-	budget := r.int64(key)
-	switch {
-	case budget <= 0:
-		return max(defaultQueuedRequestBytes, int64(maxRequestBytes)), nil
-	case budget < int64(maxRequestBytes):
-		return 0, r.given[key].errorf("it must hold one request of socket.request.max.bytes (%d)", maxRequestBytes)
-	}
-	return budget, nil
 }

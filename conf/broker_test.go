@@ -91,8 +91,8 @@ func TestDefaults(t *testing.T) {
 		AutoCreateTopics: true, NumPartitions: 1,
 		OffsetsTopic: InternalTopic{50, 0, 100 << 20}, TransactionTopic: InternalTopic{50, 0, 100 << 20},
 		RetentionCheckInterval: 5 * time.Minute, CheckpointInterval: 5 * time.Second, ProducerIDExpiration: 24 * time.Hour,
-		ConnectionsMaxIdle: 10 * time.Minute, MaxRequestBytes: 100 << 20, QueuedMaxRequestBytes: 256 << 20, FetchMaxBytes: 55 << 20,
-		SocketSendBufferBytes: -1, SocketReceiveBufferBytes: -1,
+		NetworkLimits: NetworkLimits{ConnectionsMaxIdle: 10 * time.Minute, MaxRequestBytes: 100 << 20, QueuedMaxRequestBytes: 256 << 20, FetchMaxBytes: 55 << 20,
+			SocketSendBufferBytes: -1, SocketReceiveBufferBytes: -1},
 		Replication:  Replication{10 * time.Second, 1, 500 * time.Millisecond, 1 << 20, 10 << 20, time.Second, 30 * time.Second},
 		Groups:       Groups{6 * time.Second, 30 * time.Minute, 3 * time.Second, math.MaxInt32, 4096, 5 * time.Second, 168 * time.Hour, 10 * time.Minute},
 		Transactions: Transactions{15 * time.Minute, 168 * time.Hour, time.Hour}, Cleaner: Cleaner{1, 15 * time.Second, 128 << 20, math.MaxFloat64},
@@ -174,7 +174,7 @@ func TestEveryFieldFollowsItsKey(t *testing.T) {
 		DeleteTopics: true, NumPartitions: 5, DefaultReplicationFactor: 6,
 		OffsetsTopic: InternalTopic{7, 8, 90}, TransactionTopic: InternalTopic{10, 11, 120}, TransactionMinISR: 13,
 		RetentionCheckInterval: 14 * ms, CheckpointInterval: 15 * ms, ProducerIDExpiration: 16 * ms, RecoveryThreadsPerDir: 17,
-		MaxRequestBytes: 19, QueuedMaxRequestBytes: 20, FetchMaxBytes: 2100, SocketSendBufferBytes: 22, SocketReceiveBufferBytes: 23,
+		NetworkLimits: NetworkLimits{MaxRequestBytes: 19, QueuedMaxRequestBytes: 20, FetchMaxBytes: 2100, SocketSendBufferBytes: 22, SocketReceiveBufferBytes: 23},
 	})
 }
 

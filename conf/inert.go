@@ -1,25 +1,24 @@
 package conf
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
 
 // Why a known key has no effect.
 const (
-	jvmOnly         = "JVM tuning"
-	selfTuned       = "Gregor decides this itself"
-	fixedFormats    = "Gregor's protocol and record format are fixed"
-	leaderReadsOnly = "consumers read from leaders only"
-	classicGroups   = "Gregor has only the classic group protocol"
-	noQuotas        = "no quotas yet"
-	noMetrics       = "no metrics yet"
-	noSecurity      = "no TLS, SASL or ACLs yet"
-	noTieredStorage = "no tiered storage"
-	noKRaft         = "KRaft only"
-	perListener     = "no per-listener settings yet"
-	retired         = "dropped from Kafka"
+	jvmOnly           = "JVM tuning"
+	selfTuned         = "Gregor decides this itself"
+	fixedFormats      = "Gregor's protocol and record format are fixed"
+	leaderReadsOnly   = "consumers read from leaders only"
+	classicGroups     = "Gregor has only the classic group protocol"
+	noMetrics         = "no metrics yet"
+	noTLSToZooKeeper  = "no TLS to ZooKeeper"
+	noStoredPasswords = "no passwords among the dynamic settings"
+	noTieredStorage   = "no tiered storage"
+	noKRaft           = "KRaft only"
+	wholeBroker       = "set for the whole broker, not for one listener"
+	retired           = "dropped from Kafka"
 )
 
 // keys is settings of one kind, as "name" or "name=default" between white space.
@@ -38,21 +37,6 @@ func inert(reason string, groups ...keys) []setting {
 	}
 	return settings
 }
-
-// brokerFamily recognizes listener.name.X.key, and the settings of plug-ins.
-func brokerFamily(t *table, key string) *setting {
-	for _, proper := range scopedKeys(key) {
-		if s := t.byKey[proper]; s != nil {
-			return &setting{name: key, kind: s.kind, refusal: s.refusal, inert: perListener}
-		}
-	}
-	if pluginKey.MatchString(key) {
-		return &setting{name: key, kind: password, inert: jvmOnly}
-	}
-	return nil
-}
-
-var pluginKey = regexp.MustCompile(`^(config\.providers|rsm\.config|rlmm\.config)\.[\w.-]+$`)
 
 // inertBrokerSettings are checked for type and otherwise ignored. A default is
 // given where tools may look for one in DescribeConfigs.
@@ -104,14 +88,6 @@ var inertBrokerSettings = slices.Concat(
 		keys{list, `group.consumer.assignors group.coordinator.rebalance.protocols`},
 		keys{word, `group.consumer.migration.policy`},
 	),
-	inert(noQuotas,
-		keys{className, `client.quota.callback.class`},
-		keys{intFrom(0), `max.connection.creation.rate=2147483647 max.connections=2147483647 max.connections.per.ip=2147483647`},
-		keys{intFrom(1), `alter.log.dirs.replication.quota.window.num=11 alter.log.dirs.replication.quota.window.size.seconds=1
-			controller.quota.window.num=11 controller.quota.window.size.seconds=1 quota.window.num=11 quota.window.size.seconds=1
-			replication.quota.window.num=11 replication.quota.window.size.seconds=1`},
-		keys{word, `max.connections.per.ip.overrides`},
-	),
 	inert(noMetrics,
 		keys{boolean, `kafka.csv.metrics.reporter.enabled`},
 		keys{intFrom(1), `kafka.metrics.polling.interval.secs=10 metrics.num.samples=2 telemetry.max.bytes=1048576`},
@@ -119,35 +95,17 @@ var inertBrokerSettings = slices.Concat(
 		keys{longFrom(1), `metrics.sample.window.ms=30000`},
 		keys{word, `metrics.recording.level=INFO kafka.csv.metrics.dir`},
 	),
-	inert(noSecurity,
-		keys{anyDouble, `sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor sasl.login.refresh.window.factor
-			sasl.login.refresh.window.jitter`},
-		keys{anyInt, `password.encoder.iterations password.encoder.key.length sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
-			sasl.oauthbearer.clock.skew.seconds sasl.server.max.receive.size=524288`},
-		keys{anyLong, `connections.max.reauth.ms=0 sasl.kerberos.min.time.before.relogin sasl.login.retry.backoff.max.ms
-			sasl.login.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.refresh.ms sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms
-			sasl.oauthbearer.jwks.endpoint.retry.backoff.ms`},
-		keys{anyShort, `sasl.login.refresh.buffer.seconds sasl.login.refresh.min.period.seconds`},
-		keys{boolean, `ssl.allow.dn.changes=false ssl.allow.san.changes=false zookeeper.ssl.crl.enable zookeeper.ssl.ocsp.enable
-			allow.everyone.if.no.acl.found`},
-		keys{className, `sasl.client.callback.handler.class sasl.login.callback.handler.class sasl.login.class
-			sasl.server.callback.handler.class ssl.engine.factory.class`},
-		keys{intFrom(0), `connection.failed.authentication.delay.ms=100`},
-		keys{list, `sasl.kerberos.principal.to.local.rules sasl.oauthbearer.expected.audience ssl.cipher.suites
-			ssl.enabled.protocols=TLSv1.2,TLSv1.3 zookeeper.ssl.cipher.suites zookeeper.ssl.enabled.protocols`},
-		keys{longFrom(1), `delegation.token.expiry.check.interval.ms delegation.token.expiry.time.ms delegation.token.max.lifetime.ms`},
-		keys{oneOf("none", "requested", "required"), `ssl.client.auth=none`},
-		keys{password, `delegation.token.master.key delegation.token.secret.key password.encoder.old.secret password.encoder.secret
-			sasl.jaas.config ssl.key.password ssl.keystore.certificate.chain ssl.keystore.key ssl.keystore.password
-			ssl.truststore.certificates ssl.truststore.password zookeeper.ssl.keystore.password zookeeper.ssl.truststore.password`},
-		keys{word, `password.encoder.cipher.algorithm password.encoder.keyfactory.algorithm sasl.kerberos.kinit.cmd
-			sasl.oauthbearer.expected.issuer sasl.oauthbearer.jwks.endpoint.url sasl.oauthbearer.scope.claim.name
-			sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url security.providers
-			ssl.endpoint.identification.algorithm=https ssl.keymanager.algorithm=SunX509 ssl.keystore.location ssl.keystore.type=JKS
-			ssl.principal.mapping.rules=DEFAULT ssl.protocol=TLSv1.3 ssl.provider ssl.secure.random.implementation
-			ssl.trustmanager.algorithm=PKIX ssl.truststore.location ssl.truststore.type=JKS
-			zookeeper.ssl.endpoint.identification.algorithm zookeeper.ssl.keystore.location zookeeper.ssl.keystore.type
-			zookeeper.ssl.protocol zookeeper.ssl.truststore.location zookeeper.ssl.truststore.type super.users`},
+	inert(noTLSToZooKeeper,
+		keys{boolean, `zookeeper.ssl.crl.enable zookeeper.ssl.ocsp.enable`},
+		keys{list, `zookeeper.ssl.cipher.suites zookeeper.ssl.enabled.protocols`},
+		keys{password, `zookeeper.ssl.keystore.password zookeeper.ssl.truststore.password`},
+		keys{word, `zookeeper.ssl.endpoint.identification.algorithm zookeeper.ssl.keystore.location zookeeper.ssl.keystore.type
+			zookeeper.ssl.protocol zookeeper.ssl.truststore.location zookeeper.ssl.truststore.type`},
+	),
+	inert(noStoredPasswords,
+		keys{anyInt, `password.encoder.iterations password.encoder.key.length`},
+		keys{password, `password.encoder.old.secret password.encoder.secret`},
+		keys{word, `password.encoder.cipher.algorithm password.encoder.keyfactory.algorithm`},
 	),
 	inert(noTieredStorage,
 		keys{anyDouble, `remote.log.manager.task.retry.jitter`},
@@ -183,7 +141,6 @@ var inertBrokerSettings = slices.Concat(
 		keys{boolean, `unstable.metadata.versions.enable`},
 		keys{list, `log.cleanup.policy.per.topic log.flush.interval.ms.per.topic log.retention.bytes.per.topic log.retention.hours.per.topic
 			log.roll.hours.per.topic log.segment.bytes.per.topic`},
-		keys{longFrom(1), `quota.consumer.default quota.producer.default`},
 	),
 )
 

@@ -16,3 +16,13 @@ const (
 	// MaxPropertiesFileBytes bounds a properties file. A larger one is refused.
 	MaxPropertiesFileBytes = 4 << 20
 )
+
+var limitSettings = []setting{
+	{name: "group.max.size", kind: intFrom(1), def: "2147483647",
+		doc: "Most members in a group."},
+}
+
+// Limits bounds what clients can make a broker compute or keep.
+type Limits struct{}
+
+func (*reader) resolveLimits(*Broker) error { return nil }

@@ -12,6 +12,25 @@ import (
 
 const plaintext = "PLAINTEXT"
 
+var listenerSettings = []setting{
+	{name: "listeners", kind: listenerList,
+		doc: "Addresses to listen on. An empty host means every interface, and port 0 a free port. When unset, host.name and port apply."},
+	{name: "advertised.listeners", kind: listenerList,
+		doc: "Addresses that clients are told to use. When unset, those of listeners, with this machine's host name for an empty host or 0.0.0.0."},
+	{name: "listener.security.protocol.map", kind: protocolMap, def: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+		doc: "Security protocol of each listener name. Only PLAINTEXT is served."},
+	{name: "inter.broker.listener.name", kind: word,
+		doc: "Listener on which brokers reach each other. When unset, the one named PLAINTEXT."},
+	{name: "host.name", kind: hostOnly,
+		doc: "Host to listen on when listeners is unset. By default every interface, or localhost with the embedded ZooKeeper."},
+	{name: "port", kind: portNumber, def: "9092",
+		doc: "Port to listen on when listeners is unset."},
+	{name: "advertised.host.name", kind: hostOnly,
+		doc: "Host to advertise for the inter-broker listener when advertised.listeners is unset."},
+	{name: "advertised.port", kind: portNumber,
+		doc: "Port to advertise for the inter-broker listener when advertised.listeners is unset."},
+}
+
 // Listener is a named address on which a broker is reached.
 type Listener struct {
 	Name     string // in upper case
@@ -19,6 +38,12 @@ type Listener struct {
 	Host     string // empty means every interface or, when advertised, this machine's host name
 	Port     int    // 0 means a free port or, when advertised, the one that was bound
 }
+
+// UsesTLS reports whether the protocol is SSL or SASL_SSL.
+func (l Listener) UsesTLS() bool { return strings.HasSuffix(l.Protocol, "SSL") }
+
+// UsesSASL reports whether clients must log in.
+func (l Listener) UsesSASL() bool { return strings.HasPrefix(l.Protocol, "SASL_") }
 
 // Address returns host:port.
 func (l Listener) Address() string { return joinHostPort(l.Host, l.Port) }
@@ -80,7 +105,7 @@ func indexOfListener(listeners []Listener, name string) int {
 
 func (r *reader) resolveListeners(b *Broker) error {
 	var err error
-	if b.Listeners, err = r.boundListeners(b.ZooKeeper.Embedded); err != nil {
+	if b.Listeners, err = r.boundListeners(r.text("zookeeper.connect") == embedded); err != nil {
 		return err
 	}
 	b.InterBrokerListener = strings.ToUpper(cmp.Or(r.text("inter.broker.listener.name"), plaintext))

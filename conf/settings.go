@@ -1,5 +1,7 @@
 package conf
 
+import "slices"
+
 const (
 	// protocolVersion is the Kafka release that Gregor reports itself as.
 	protocolVersion = "0.11.0-IV2"
@@ -14,8 +16,11 @@ var (
 	topicTable  = newTable(nil, topicSettings, inertTopicSettings)
 )
 
-// brokerSettings are the broker's keys that Gregor honours, in the manual's order.
-var brokerSettings = []setting{
+// brokerSettings are the broker's keys by area, in the manual's order.
+var brokerSettings = slices.Concat(identitySettings, listenerSettings, sslSettings, saslSettings, authorizerSettings,
+	zooKeeperSettings, networkSettings, limitSettings, quotaSettings, topicAndLogSettings)
+
+var identitySettings = []setting{
 	{name: "broker.id", kind: intFrom(-1), def: "-1",
 		doc: "This broker's id, unique in the cluster. With -1 it is read from meta.properties, or generated."},
 	{name: "node.id", kind: intFrom(-1), def: "-1",
@@ -31,46 +36,9 @@ var brokerSettings = []setting{
 		doc: "Where partitions are stored. Required. A relative path starts from the installation."},
 	{name: "log.dir", kind: directories,
 		doc: "Stands in for log.dirs when that is unset."},
+}
 
-	{name: "listeners", kind: listenerList,
-		doc: "Addresses to listen on. An empty host means every interface, and port 0 a free port. When unset, host.name and port apply."},
-	{name: "advertised.listeners", kind: listenerList,
-		doc: "Addresses that clients are told to use. When unset, those of listeners, with this machine's host name for an empty host or 0.0.0.0."},
-	{name: "listener.security.protocol.map", kind: protocolMap, def: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-		doc: "Security protocol of each listener name. Only PLAINTEXT is served."},
-	{name: "inter.broker.listener.name", kind: word,
-		doc: "Listener on which brokers reach each other. When unset, the one named PLAINTEXT."},
-	{name: "host.name", kind: hostOnly,
-		doc: "Host to listen on when listeners is unset. By default every interface, or localhost with the embedded ZooKeeper."},
-	{name: "port", kind: portNumber, def: "9092",
-		doc: "Port to listen on when listeners is unset."},
-	{name: "advertised.host.name", kind: hostOnly,
-		doc: "Host to advertise for the inter-broker listener when advertised.listeners is unset."},
-	{name: "advertised.port", kind: portNumber,
-		doc: "Port to advertise for the inter-broker listener when advertised.listeners is unset."},
-
-	{name: "zookeeper.connect", kind: zooKeeperConnect,
-		doc: "The ZooKeeper servers, or embedded to run one inside this broker. Required. The port defaults to 2181."},
-	{name: "zookeeper.embedded.listen", kind: hostAndPort, def: "127.0.0.1:" + defaultZooKeeperPort,
-		doc: "Address of the embedded ZooKeeper server. Not a Kafka setting."},
-	{name: "zookeeper.session.timeout.ms", kind: intFrom(1), def: "6000",
-		doc: "How long ZooKeeper may go without hearing from this broker before it counts as dead."},
-	{name: "zookeeper.connection.timeout.ms", kind: intFrom(1),
-		doc: "How long to wait for ZooKeeper at start. When unset, the session timeout."},
-
-	{name: "connections.max.idle.ms", kind: anyLong, def: "600000",
-		doc: "A connection that is silent for this long is closed. With 0 or less, never."},
-	{name: "socket.request.max.bytes", kind: intFrom(1), def: "104857600",
-		doc: "Largest request that is accepted."},
-	{name: "queued.max.request.bytes", kind: anyLong, def: "-1",
-		doc: "Memory for the requests in progress. With -1, 256 MiB or socket.request.max.bytes, whichever is more."},
-	{name: "fetch.max.bytes", kind: intFrom(1024), def: "57671680",
-		doc: "Most record bytes in one fetch response, except that its first batch is always whole."},
-	{name: "socket.send.buffer.bytes", kind: socketBuffer, def: "-1",
-		doc: "Send buffer of each connection."},
-	{name: "socket.receive.buffer.bytes", kind: socketBuffer, def: "-1",
-		doc: "Receive buffer of each connection."},
-
+var topicAndLogSettings = []setting{
 	{name: "auto.create.topics.enable", kind: boolean, def: "true",
 		doc: "Whether asking for a missing topic's metadata creates it."},
 	{name: "delete.topic.enable", kind: boolean, def: "false",
@@ -100,8 +68,6 @@ var brokerSettings = []setting{
 		doc: "Longest session timeout that a group's member may ask for."},
 	{name: "group.initial.rebalance.delay.ms", kind: intFrom(0), def: "3000",
 		doc: "How long an empty group waits for more members before its first rebalance."},
-	{name: "group.max.size", kind: intFrom(1), def: "2147483647",
-		doc: "Most members in a group."},
 	{name: "offset.metadata.max.bytes", kind: anyInt, def: "4096",
 		doc: "Longest metadata that may be committed with an offset."},
 	{name: "offsets.commit.timeout.ms", kind: intFrom(1), def: "5000",

@@ -14,6 +14,8 @@ type setting struct {
 	def  string // empty for none
 	doc  string // set if Gregor honours the key
 
+	perListener bool // honoured behind listener.name.X. too
+
 	inert    string    // or else, why the key has no effect
 	refusal  *refusal  // values that must not be ignored
 	inherits []synonym // for a topic's setting, the broker's that it falls back on, strongest first

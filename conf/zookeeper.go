@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -11,6 +12,21 @@ import (
 const (
 	embedded             = "embedded"
 	defaultZooKeeperPort = "2181"
+)
+
+var zooKeeperSettings = slices.Concat([]setting{
+	{name: "zookeeper.connect", kind: zooKeeperConnect,
+		doc: "The ZooKeeper servers, or embedded to run one inside this broker. Required. The port defaults to 2181."},
+	{name: "zookeeper.embedded.listen", kind: hostAndPort, def: "127.0.0.1:" + defaultZooKeeperPort,
+		doc: "Address of the embedded ZooKeeper server. Not a Kafka setting."},
+	{name: "zookeeper.session.timeout.ms", kind: intFrom(1), def: "6000",
+		doc: "How long ZooKeeper may go without hearing from this broker before it counts as dead."},
+	{name: "zookeeper.connection.timeout.ms", kind: intFrom(1),
+		doc: "How long to wait for ZooKeeper at start. When unset, the session timeout."},
+},
+	refused(&refusal{isOn, "Gregor has neither SASL nor TLS to ZooKeeper, and would leave its znodes open to all"},
+		keys{boolean, `zookeeper.sasl.client zookeeper.set.acl=false zookeeper.ssl.client.enable=false`},
+		keys{word, `zookeeper.sasl.clientconfig`}),
 )
 
 // ZooKeeper says how a broker reaches ZooKeeper.
@@ -68,6 +84,11 @@ func ParseZooKeeperConnect(connect string) (hosts []string, chroot string, err e
 		return nil, "", errors.New("expected at least one host:port")
 	}
 	return hosts, strings.TrimSuffix(chroot, "/"), nil
+}
+
+func (r *reader) resolveZooKeeper(b *Broker) (err error) {
+	b.ZooKeeper, err = r.zooKeeper()
+	return err
 }
 
 func (r *reader) zooKeeper() (ZooKeeper, error) {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -80,6 +81,12 @@ func (w *Writer) buffer() []byte {
 // Write queues a response.
 func (w *Writer) Write(correlationID int32, response kmsg.Response) {
 	b := AppendResponse(w.buffer(), correlationID, response)
+	*w.queued = b
+}
+
+// WriteToken queues a SASL token as a frame with no header.
+func (w *Writer) WriteToken(token []byte) {
+	b := append(binary.BigEndian.AppendUint32(w.buffer(), uint32(len(token))), token...)
 	*w.queued = b
 }
 

@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"crypto/x509"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -11,6 +12,7 @@ import (
 	"gregor/broker/group"
 	"gregor/broker/metadata"
 	"gregor/broker/replica"
+	"gregor/broker/security"
 	"gregor/broker/txn"
 	"gregor/conf"
 	"gregor/controller"
@@ -37,6 +39,12 @@ type Server struct {
 	// Abandoned is closed when the broker will wait no longer for writes that it has begun.
 	Abandoned <-chan struct{}
 	Logger    logrus.FieldLogger
+	// CertificatePrincipal names the client that showed a certificate on a listener. With nil it is anonymous.
+	CertificatePrincipal func(listener string, certificate *x509.Certificate) (security.Principal, error)
+
+	Logins
+	ACLs
+	ClientQuotas
 
 	fence controllerFence
 }

@@ -10,6 +10,7 @@ import (
 
 	"gregor/broker/network"
 	"gregor/broker/replica"
+	"gregor/broker/security"
 	"gregor/protocol"
 	"gregor/storage"
 )
@@ -19,6 +20,9 @@ type session struct {
 	*Server
 	ctx  context.Context
 	conn *network.Conn
+
+	client security.Client
+	login  login
 
 	// clientID is that of the request being handled, and aliases its frame.
 	clientID []byte
@@ -36,6 +40,11 @@ type session struct {
 func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 	s := &session{Server: srv, ctx: ctx, conn: conn}
 	defer s.fetch.close()
+	principal, err := srv.CertificatePrincipal(conn.Listener, conn.PeerCertificate())
+	if err != nil {
+		return err
+	}
+	s.client = security.Client{Principal: principal, Host: conn.ClientHost()}
 	for {
 		err := conn.Await()
 		for err == nil {
@@ -62,7 +71,13 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 }
 
 func (s *session) handle(frame []byte) error {
+	if s.conn.Stage() == network.BareTokens {
+		return s.bareToken(frame[protocol.SizeBytes:])
+	}
 	request, err := protocol.ParseRequest(frame)
+	if err == nil {
+		err = s.requireLogin(request)
+	}
 	if s.clientID = request.ClientID; err != nil || request.API.Key != kmsg.OffsetCommit {
 		if err := s.finishCommits(); err != nil {
 			return err
@@ -79,6 +94,8 @@ func (s *session) handle(frame []byte) error {
 		s.conn.Write(request.CorrelationID, apiVersionsTooNew())
 	case err != nil:
 		return err
+	case handlers[request.API.Key] == nil:
+		return fmt.Errorf("%v has no handler", request)
 	default:
 		if err := handlers[request.API.Key](s, request); err != nil {
 			return err
@@ -88,85 +105,6 @@ func (s *session) handle(frame []byte) error {
 		return s.conn.Flush()
 	}
 	return nil
-}
-
-// handler queues the response to a request. An error closes the connection.
-type handler func(*session, protocol.Request) error
-
-// handlers has an entry for each API in protocol's table, but Produce.
-var handlers = [kmsg.MaxKey + 1]handler{
-	kmsg.Fetch:            (*session).serveFetch,
-	kmsg.ListOffsets:      plain((*session).listOffsets),
-	kmsg.Metadata:         fallible((*session).metadata),
-	kmsg.LeaderAndISR:     fallible((*session).leaderAndISR),
-	kmsg.UpdateMetadata:   fallible((*session).updateMetadata),
-	kmsg.FindCoordinator:  plain((*session).findCoordinator),
-	kmsg.ApiVersions:      plain((*session).apiVersions),
-	kmsg.CreateTopics:     plain((*session).createTopics),
-	kmsg.InitProducerID:   plain((*session).initProducerID),
-	kmsg.DescribeConfigs:  fallible((*session).describeConfigs),
-	kmsg.CreatePartitions: plain((*session).createPartitions),
-
-	kmsg.AddPartitionsToTxn:   plain((*session).addPartitionsToTxn),
-	kmsg.AddOffsetsToTxn:      plain((*session).addOffsetsToTxn),
-	kmsg.EndTxn:               plain((*session).endTxn),
-	kmsg.WriteTxnMarkers:      plain((*session).writeTxnMarkers),
-	kmsg.DescribeProducers:    plain((*session).describeProducers),
-	kmsg.DescribeTransactions: plain((*session).describeTransactions),
-	kmsg.ListTransactions:     plain((*session).listTransactions),
-
-	kmsg.StopReplica:                plain((*session).stopReplica),
-	kmsg.DeleteRecords:              plain((*session).deleteRecords),
-	kmsg.OffsetForLeaderEpoch:       plain((*session).offsetForLeaderEpoch),
-	kmsg.ControlledShutdown:         plain((*session).controlledShutdown),
-	kmsg.DeleteTopics:               plain((*session).deleteTopics),
-	kmsg.ElectLeaders:               plain((*session).electLeaders),
-	kmsg.AlterPartitionAssignments:  plain((*session).alterReassignments),
-	kmsg.ListPartitionReassignments: plain((*session).listReassignments),
-	kmsg.AlterConfigs:               fallible((*session).alterConfigs),
-	kmsg.IncrementalAlterConfigs:    fallible((*session).incrementalAlterConfigs),
-	kmsg.DescribeLogDirs:            plain((*session).describeLogDirs),
-	kmsg.DescribeCluster:            fallible((*session).describeCluster),
-
-	kmsg.OffsetCommit:    (*session).stageCommit,
-	kmsg.TxnOffsetCommit: plain((*session).txnOffsetCommit),
-	kmsg.OffsetFetch:     plain((*session).offsetFetch),
-	kmsg.OffsetDelete:    plain((*session).offsetDelete),
-	kmsg.JoinGroup:       plain((*session).joinGroup),
-	kmsg.SyncGroup:       plain((*session).syncGroup),
-	kmsg.Heartbeat:       plain((*session).heartbeat),
-	kmsg.LeaveGroup:      plain((*session).leaveGroup),
-	kmsg.DescribeGroups:  plain((*session).describeGroups),
-	kmsg.ListGroups:      plain((*session).listGroups),
-	kmsg.DeleteGroups:    plain((*session).deleteGroups),
-}
-
-// fallible makes a handler of a function that fills in a response.
-func fallible[Request kmsg.Request, Response kmsg.Response](answer func(*session, Request, Response) error) handler {
-	return func(s *session, raw protocol.Request) error {
-		request := raw.API.Key.Request().(Request)
-		if err := raw.Decode(request); err != nil {
-			return err
-		}
-		// The answer may take a while, and must not hold up those before it.
-		if err := s.conn.Flush(); err != nil {
-			return err
-		}
-		response := request.ResponseKind().(Response)
-		if err := answer(s, request, response); err != nil {
-			return fmt.Errorf("%v: %w", raw, err)
-		}
-		s.conn.Write(raw.CorrelationID, response)
-		return nil
-	}
-}
-
-// plain is fallible for a function that puts every failure in the response.
-func plain[Request kmsg.Request, Response kmsg.Response](answer func(*session, Request, Response)) handler {
-	return fallible(func(s *session, request Request, response Response) error {
-		answer(s, request, response)
-		return nil
-	})
 }
 
 // leader returns a partition that this broker leads, or what to tell a client that believes in this leader epoch.

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -36,6 +37,9 @@ type Conn struct {
 	server *Server
 	conn   net.Conn
 	host   string
+	stage  Stage
+	// isBroker says that the client has been allowed what only brokers are.
+	isBroker bool
 
 	buffer     []byte // own, or *pooled
 	start, end int    // the bytes that have arrived and that Next has not returned
@@ -51,8 +55,14 @@ type Conn struct {
 	own                  [ownBufferBytes]byte
 }
 
-func newConn(server *Server, listener string, conn net.Conn) *Conn {
-	c := &Conn{Writer: protocol.NewWriter(conn), Listener: listener, server: server, conn: conn}
+func newConn(server *Server, listener Listener, conn net.Conn) *Conn {
+	if listener.TLS != nil {
+		conn = tls.Server(conn, listener.TLS)
+	}
+	c := &Conn{Writer: protocol.NewWriter(conn), Listener: listener.Name, server: server, conn: conn}
+	if listener.SASL {
+		c.stage = Authenticating
+	}
 	c.buffer = c.own[:]
 	return c
 }
@@ -76,12 +86,16 @@ func (c *Conn) Next() []byte {
 	}
 	c.start += length
 	frame := c.buffer[c.start-length : c.start : c.start]
-	c.used = c.used || kmsg.Key(binary.BigEndian.Uint16(frame[protocol.SizeBytes:])) != kmsg.ApiVersions
+	c.used = c.used || c.stage == Authenticated && kmsg.Key(binary.BigEndian.Uint16(frame[protocol.SizeBytes:])) != kmsg.ApiVersions
 	return frame
 }
 
 // nextLength returns the length of the next frame, or zero if too little of it has arrived to tell.
 func (c *Conn) nextLength() (length int, interBroker bool, err error) {
+	if c.stage != Authenticated {
+		length, err = c.unauthenticatedLength()
+		return length, false, err
+	}
 	return protocol.ParsePrefix(c.buffer[c.start:c.end], int(c.server.settings.MaxRequestBytes))
 }
 

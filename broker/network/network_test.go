@@ -43,7 +43,7 @@ func startServer(t *testing.T, settings conf.Broker) (server *Server, dial func(
 	t.Cleanup(server.Close)
 	return server, func() net.Conn {
 		client, served := net.Pipe()
-		server.running.Go(func() { server.serveConn("PLAINTEXT", served) })
+		server.running.Go(func() { server.serveConn(Listener{Name: "PLAINTEXT"}, served) })
 		t.Cleanup(func() { _ = client.Close() })
 		return client
 	}
@@ -79,7 +79,7 @@ func exchange(t *testing.T, conn net.Conn, random *rand.Rand, frames ...[]byte) 
 func TestFramesArriveWholeAndTheBudgetCannotDeadlock(t *testing.T) {
 	for _, budget := range []int64{64 << 10, 1 << 30} {
 		synctest.Test(t, func(t *testing.T) {
-			server, dial := startServer(t, conf.Broker{QueuedMaxRequestBytes: budget})
+			server, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: budget}})
 			var clients sync.WaitGroup
 			for seed := range byte(8) {
 				clients.Go(func() {
@@ -103,7 +103,7 @@ func TestFramesArriveWholeAndTheBudgetCannotDeadlock(t *testing.T) {
 func TestBufferGrowsOnlyAsBytesArriveAndAStalledFrameIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const budget, sent = 1 << 30, 10_000
-		server, dial := startServer(t, conf.Broker{QueuedMaxRequestBytes: budget})
+		server, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: budget}})
 		conn, began := dial(), time.Now()
 		_, _ = conn.Write(produceFrame(8<<20, 0)[:sent])
 		synctest.Wait()
@@ -118,7 +118,7 @@ func TestBufferGrowsOnlyAsBytesArriveAndAStalledFrameIsDropped(t *testing.T) {
 
 func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, dial := startServer(t, conf.Broker{QueuedMaxRequestBytes: 1 << 30, ConnectionsMaxIdle: time.Minute})
+		_, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: 1 << 30, ConnectionsMaxIdle: time.Minute}})
 		conn := dial()
 		for seed := range uint64(5) {
 			time.Sleep(50 * time.Second)
@@ -132,12 +132,12 @@ func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 }
 
 func TestAStopResetsConnectionsThatAreNewAndClosesTheOthers(t *testing.T) {
-	server, _ := startServer(t, conf.Broker{QueuedMaxRequestBytes: 16 << 20})
+	server, _ := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: 16 << 20}})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	server.Serve("PLAINTEXT", listener)
+	server.Serve(Listener{Listener: listener, Name: "PLAINTEXT"})
 	apiVersions := produceFrame(20, 0)
 	apiVersions[5] = 18
 	ends := map[net.Conn]error{}

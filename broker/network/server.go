@@ -5,6 +5,7 @@ package network
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -54,8 +55,18 @@ func NewServer(settings *conf.Broker, handler Handler, logger logrus.FieldLogger
 	return s
 }
 
+// Listener is a bound address, and how its clients are received.
+type Listener struct {
+	net.Listener
+	Name string
+	// TLS is nil for plain text.
+	TLS *tls.Config
+	// SASL says that connections begin in the stage Authenticating.
+	SASL bool
+}
+
 // Serve accepts connections from listener in the background, and closes it when the server closes.
-func (s *Server) Serve(name string, listener net.Listener) {
+func (s *Server) Serve(listener Listener) {
 	s.running.Go(func() {
 		<-s.ctx.Done()
 		_ = listener.Close()
@@ -64,7 +75,7 @@ func (s *Server) Serve(name string, listener net.Listener) {
 		for s.ctx.Err() == nil {
 			conn, err := listener.Accept()
 			if err == nil {
-				s.running.Go(func() { s.serveConn(name, conn) })
+				s.running.Go(func() { s.serveConn(listener, conn) })
 				continue
 			}
 			if s.ctx.Err() == nil && s.warnings.Allow() {
@@ -78,7 +89,7 @@ func (s *Server) Serve(name string, listener net.Listener) {
 	})
 }
 
-func (s *Server) serveConn(listener string, raw net.Conn) {
+func (s *Server) serveConn(listener Listener, raw net.Conn) {
 	defer raw.Close()
 	conn := newConn(s, listener, raw)
 	defer conn.shrink()
@@ -104,7 +115,11 @@ func (s *Server) serveConn(listener string, raw net.Conn) {
 		_ = raw.SetReadDeadline(time.Now())
 		_ = raw.SetWriteDeadline(time.Now().Add(closeGrace))
 	})()
-	if err := s.handler(s.ctx, conn); s.ctx.Err() == nil && !isHangUp(err) && s.warnings.Allow() {
+	err := conn.handshake()
+	if err == nil {
+		err = s.handler(s.ctx, conn)
+	}
+	if s.ctx.Err() == nil && !isHangUp(err) && s.warnings.Allow() {
 		s.logger.WithField("client", raw.RemoteAddr().String()).WithError(err).Warn("Closed a connection")
 	}
 }
