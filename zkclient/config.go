@@ -11,6 +11,7 @@ import (
 const (
 	EntityTopics  = "topics"
 	EntityBrokers = "brokers"
+	EntityIPs     = "ips"
 )
 
 type configJSON struct {
@@ -103,7 +104,7 @@ func (s *Session) UpdateBrokerConfig(ctx context.Context, id int32, edit func(co
 
 func brokerEntity(id int32) string {
 	if id == AllBrokers {
-		return "<default>"
+		return defaultEntity
 	}
 	return decimal(id)
 }
@@ -150,7 +151,7 @@ func (s *Session) UpdateTopicConfig(ctx context.Context, topic string, edit func
 
 // ConfigChange says whose config has changed.
 type ConfigChange struct {
-	// EntityType is EntityTopics, EntityBrokers, "clients", "users" or "ips".
+	// EntityType is EntityTopics, EntityBrokers, EntityIPs, "clients" or "users".
 	EntityType string
 	Name       string
 }
