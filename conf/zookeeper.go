@@ -23,9 +23,15 @@ var zooKeeperSettings = slices.Concat([]setting{
 		doc: "How long ZooKeeper may go without hearing from this broker before it counts as dead."},
 	{name: "zookeeper.connection.timeout.ms", kind: intFrom(1),
 		doc: "How long to wait for ZooKeeper at start. When unset, the session timeout."},
+	{name: credentialsKey, kind: password,
+		doc: "The user:password with which the broker authenticates to ZooKeeper. Not a Kafka setting."},
+	{name: credentialsFileKey, kind: word,
+		doc: "A file that holds user:password instead, or several, a line each. Not a Kafka setting."},
+	{name: "zookeeper.set.acl", kind: boolean, def: "false",
+		doc: "Whether only those credentials may change the cluster's znodes, and read its secrets. Existing znodes are secured at start."},
 },
-	refused(&refusal{isOn, "Gregor has neither SASL nor TLS to ZooKeeper, and would leave its znodes open to all"},
-		keys{boolean, `zookeeper.sasl.client zookeeper.set.acl=false zookeeper.ssl.client.enable=false`},
+	refused(&refusal{isOn, "Gregor has neither SASL nor TLS to ZooKeeper; authenticate with " + credentialsKey},
+		keys{boolean, `zookeeper.sasl.client zookeeper.ssl.client.enable=false`},
 		keys{word, `zookeeper.sasl.clientconfig`}),
 )
 
@@ -36,6 +42,10 @@ type ZooKeeper struct {
 	Connect           string // "h1:2181,h2:2181/chroot"; empty when Embedded
 	SessionTimeout    time.Duration
 	ConnectionTimeout time.Duration
+	Credentials       []string // each user:password
+	SetACL            bool
+	// Secret admits a client to a private embedded server. The broker fills it in.
+	Secret string
 }
 
 var zooKeeperConnect = kind{
@@ -95,6 +105,11 @@ func (r *reader) zooKeeper() (ZooKeeper, error) {
 	z := ZooKeeper{
 		EmbeddedListen: r.text("zookeeper.embedded.listen"),
 		SessionTimeout: r.millis("zookeeper.session.timeout.ms"),
+		SetACL:         r.bool("zookeeper.set.acl"),
+	}
+	var err error
+	if z.Credentials, err = r.zooKeeperCredentials(); err != nil {
+		return z, err
 	}
 	z.ConnectionTimeout = z.SessionTimeout
 	if r.isSet("zookeeper.connection.timeout.ms") {

@@ -3,6 +3,8 @@ package zkclient
 import (
 	"errors"
 	"fmt"
+
+	"github.com/go-zookeeper/zk"
 )
 
 // Reasons why Connect fails.
@@ -27,6 +29,15 @@ var (
 	ErrFenced         = errors.New("another controller has been elected")
 	ErrConnectionLost = errors.New("the connection to ZooKeeper broke on every attempt")
 )
+
+// ErrDenied means that an ACL of ZooKeeper's, or a private server, forbids a call.
+var ErrDenied = zk.ErrNoAuth
+
+// denial is ErrDenied with its remedy.
+type denial string
+
+func (d denial) Error() string { return "ZooKeeper denies access (NoAuth); " + string(d) }
+func (denial) Unwrap() error   { return ErrDenied }
 
 // MalformedError reports a znode whose data is not what Kafka would write.
 type MalformedError struct {

@@ -19,7 +19,14 @@ const (
 	maxGreetingBytes = 37
 )
 
-const opcodeSetWatches = 101
+const (
+	opcodeAuth       = 100
+	opcodeSetWatches = 101
+
+	// The reply to an auth request is a length and then: this xid (4 bytes), a zxid (8) and an error code (4).
+	authXid        = -4
+	authReplyBytes = 16
+)
 
 // Ways in which something that accepts connections fails the handshake.
 var (
@@ -27,6 +34,8 @@ var (
 	errHungUp  = errors.New("it accepts connections but closes them")
 	errForeign = errors.New("it replies in another protocol")
 )
+
+var errNoDigest = denial("it does not take digest credentials, so turn on its zookeeper.DigestAuthenticationProvider.enabled")
 
 func isWrongAnswer(err error) bool {
 	return errors.Is(err, errSilent) || errors.Is(err, errHungUp) || errors.Is(err, errForeign)
@@ -95,14 +104,7 @@ func (l *link) Close() error {
 func (l *link) handshake() error {
 	greeting, err := l.readGreeting()
 	if err != nil {
-		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			err = errSilent
-		case !errors.Is(err, errForeign):
-			err = errHungUp
-		}
-		l.dialer.failed(l.address, err)
-		return err
+		return l.fail(err)
 	}
 	timeout := time.Duration(int32(binary.BigEndian.Uint32(greeting[8:]))) * time.Millisecond
 	sessionID := int64(binary.BigEndian.Uint64(greeting[12:]))
@@ -110,10 +112,55 @@ func (l *link) handshake() error {
 		l.dialer.session.end(ErrExpired)
 		return ErrExpired
 	}
+	for _, credential := range l.dialer.cfg.identities() {
+		if err := l.authenticate(credential); errors.Is(err, errNoDigest) {
+			l.dialer.session.end(err)
+			return err
+		} else if err != nil {
+			return l.fail(err)
+		}
+	}
 	l.greeting, l.timeout = greeting, timeout
 	l.holdReplies = l.dialer.session.watches.anySet()
 	l.dialer.greeted(sessionID, timeout)
 	l.dialer.heard(timeout)
+	return nil
+}
+
+func (l *link) fail(err error) error {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = errSilent
+	case !errors.Is(err, errForeign):
+		err = errHungUp
+	}
+	l.dialer.failed(l.address, err)
+	return err
+}
+
+// authenticate runs before the library learns of the connection, so no request can come first. The library's
+// own AddAuth would not do: after a reconnect it awaits a reply before it sends the watches that replies wait for.
+func (l *link) authenticate(credential string) error {
+	const scheme = "digest"
+	var request []byte
+	for _, field := range []int{0, authXid, opcodeAuth, 0, len(scheme)} { // the zeros are the length and an unused type
+		request = binary.BigEndian.AppendUint32(request, uint32(field))
+	}
+	request = append(binary.BigEndian.AppendUint32(append(request, scheme...), uint32(len(credential))), credential...)
+	binary.BigEndian.PutUint32(request, uint32(len(request)-lengthBytes))
+	if _, err := l.Conn.Write(request); err != nil {
+		return err
+	}
+	var reply [lengthBytes + authReplyBytes]byte
+	if _, err := io.ReadFull(l.Conn, reply[:]); err != nil {
+		return err
+	}
+	if binary.BigEndian.Uint32(reply[:]) != authReplyBytes {
+		return errForeign
+	}
+	if code := binary.BigEndian.Uint32(reply[authReplyBytes:]); code != 0 {
+		return errNoDigest
+	}
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/go-zookeeper/zk"
 )
 
 // Paths are relative to the chroot.
@@ -77,7 +79,8 @@ func (s *Session) enterChroot(ctx context.Context, chroot string, create bool) e
 			parent += "/" + name
 			lineage = append(lineage, parent)
 		}
-		err = s.createMissing(ctx, lineage)
+		// What is above the chroot may come to be shared, and Secure sees to the chroot itself.
+		err = s.createMissingWith(ctx, lineage, openACL)
 	}
 	if err != nil {
 		return err
@@ -89,6 +92,10 @@ func (s *Session) enterChroot(ctx context.Context, chroot string, create bool) e
 
 // createMissing creates the absent ones among paths in a single write.
 func (s *Session) createMissing(ctx context.Context, paths []string) error {
+	return s.createMissingWith(ctx, paths, nil)
+}
+
+func (s *Session) createMissingWith(ctx context.Context, paths []string, acl []zk.ACL) error {
 	for {
 		present, err := readEach(ctx, paths, s.get)
 		if err != nil {
@@ -97,7 +104,7 @@ func (s *Session) createMissing(ctx context.Context, paths []string) error {
 		var ops []op
 		for _, path := range paths {
 			if _, found := present.Found[path]; !found && present.Unreadable[path] == nil {
-				ops = append(ops, createOp(path, nil))
+				ops = append(ops, op{kind: opCreate, path: path, acl: acl})
 			}
 		}
 		if len(ops) == 0 {

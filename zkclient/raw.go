@@ -28,21 +28,10 @@ type Znode struct {
 	Stat     *zk.Stat
 }
 
-// rooted puts the chroot before a path. What is no path stays so, for the library to refuse.
-func (r Raw) rooted(path string) string {
-	switch {
-	case r.s.chroot == "" || !strings.HasPrefix(path, "/"):
-		return path
-	case path == "/":
-		return r.s.chroot
-	}
-	return r.s.chroot + path
-}
-
 // Get returns a znode's Data and Stat.
 func (r Raw) Get(ctx context.Context, path string) (Znode, error) {
 	return call(ctx, r.s, func() (n Znode, err error) {
-		n.Data, n.Stat, err = r.s.conn.Get(r.rooted(path))
+		n.Data, n.Stat, err = r.s.conn.Get(r.s.rooted(path))
 		return n, err
 	})
 }
@@ -50,7 +39,7 @@ func (r Raw) Get(ctx context.Context, path string) (Znode, error) {
 // Stat returns a znode's Stat, which needs no permission.
 func (r Raw) Stat(ctx context.Context, path string) (Znode, error) {
 	return call(ctx, r.s, func() (Znode, error) {
-		exists, stat, err := r.s.conn.Exists(r.rooted(path))
+		exists, stat, err := r.s.conn.Exists(r.s.rooted(path))
 		if err == nil && !exists {
 			err = zk.ErrNoNode
 		}
@@ -61,7 +50,7 @@ func (r Raw) Stat(ctx context.Context, path string) (Znode, error) {
 // Children returns a znode's Children and Stat.
 func (r Raw) Children(ctx context.Context, path string) (Znode, error) {
 	return call(ctx, r.s, func() (n Znode, err error) {
-		n.Children, n.Stat, err = r.s.conn.Children(r.rooted(path))
+		n.Children, n.Stat, err = r.s.conn.Children(r.s.rooted(path))
 		slices.Sort(n.Children)
 		return n, err
 	})
@@ -70,14 +59,14 @@ func (r Raw) Children(ctx context.Context, path string) (Znode, error) {
 // ACL returns a znode's ACL and Stat.
 func (r Raw) ACL(ctx context.Context, path string) (Znode, error) {
 	return call(ctx, r.s, func() (n Znode, err error) {
-		n.ACL, n.Stat, err = r.s.conn.GetACL(r.rooted(path))
+		n.ACL, n.Stat, err = r.s.conn.GetACL(r.s.rooted(path))
 		return n, err
 	})
 }
 
 // Sync makes later reads see every write that has completed.
 func (r Raw) Sync(ctx context.Context, path string) error {
-	_, err := call(ctx, r.s, func() (string, error) { return r.s.conn.Sync(r.rooted(path)) })
+	_, err := call(ctx, r.s, func() (string, error) { return r.s.conn.Sync(r.s.rooted(path)) })
 	return err
 }
 
@@ -87,25 +76,31 @@ func (r Raw) AddAuth(ctx context.Context, scheme string, credentials []byte) err
 	return err
 }
 
+// DefaultACL returns the ACL that the typed calls would give a new znode.
+func (r Raw) DefaultACL(ctx context.Context, path string) ([]zk.ACL, error) {
+	o, err := r.s.ownersOfNew(ctx)
+	return o.aclOf(path), err
+}
+
 // Create returns the new znode's path.
 func (r Raw) Create(ctx context.Context, path string, data []byte, flags int32, acl []zk.ACL) (string, error) {
-	created, err := writeOnce(ctx, r.s, op{path: path, data: data}, func() (string, error) { return r.s.conn.Create(r.rooted(path), data, flags, acl) })
+	created, err := writeOnce(ctx, r.s, op{path: path, data: data}, func() (string, error) { return r.s.conn.Create(r.s.rooted(path), data, flags, acl) })
 	return strings.TrimPrefix(created, r.s.chroot), err
 }
 
 // Set replaces a znode's data. Here and below, the version -1 matches any.
 func (r Raw) Set(ctx context.Context, path string, data []byte, version int32) (*zk.Stat, error) {
-	return writeOnce(ctx, r.s, op{path: path, data: data}, func() (*zk.Stat, error) { return r.s.conn.Set(r.rooted(path), data, version) })
+	return writeOnce(ctx, r.s, op{path: path, data: data}, func() (*zk.Stat, error) { return r.s.conn.Set(r.s.rooted(path), data, version) })
 }
 
 // SetACL replaces a znode's ACL.
 func (r Raw) SetACL(ctx context.Context, path string, acl []zk.ACL, version int32) (*zk.Stat, error) {
-	return writeOnce(ctx, r.s, op{path: path}, func() (*zk.Stat, error) { return r.s.conn.SetACL(r.rooted(path), acl, version) })
+	return writeOnce(ctx, r.s, op{path: path}, func() (*zk.Stat, error) { return r.s.conn.SetACL(r.s.rooted(path), acl, version) })
 }
 
 // Delete removes a znode that has no children.
 func (r Raw) Delete(ctx context.Context, path string, version int32) error {
-	_, err := writeOnce(ctx, r.s, op{path: path}, func() (struct{}, error) { return struct{}{}, r.s.conn.Delete(r.rooted(path), version) })
+	_, err := writeOnce(ctx, r.s, op{path: path}, func() (struct{}, error) { return struct{}{}, r.s.conn.Delete(r.s.rooted(path), version) })
 	return err
 }
 

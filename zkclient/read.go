@@ -95,14 +95,14 @@ func (n node) malformed(format string, args ...any) error {
 	return &MalformedError{Path: n.path, Err: fmt.Errorf(format, args...)}
 }
 
-func readError(path string, err error) error {
+func (s *Session) readError(path string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if isAny(err, zk.ErrNoNode, zk.ErrInvalidPath) {
 		err = ErrNotFound
 	}
-	return fmt.Errorf("read %q: %w", path, err)
+	return fmt.Errorf("read %q: %w", path, s.explain(err))
 }
 
 // A reader reads znodes: a Session plainly, a Watcher leaving watches behind.
@@ -121,7 +121,7 @@ func (s *Session) get(ctx context.Context, path string) (node, error) {
 		}
 		return node{path, data, *stat}, nil
 	})
-	return n, readError(path, err)
+	return n, s.readError(path, err)
 }
 
 func (s *Session) children(ctx context.Context, path string) ([]string, error) {
@@ -133,7 +133,7 @@ func (s *Session) children(ctx context.Context, path string) ([]string, error) {
 		return nil, nil
 	}
 	slices.Sort(names)
-	return names, readError(path, err)
+	return names, s.readError(path, err)
 }
 
 // subtrees returns the paths of these znodes and of all below them, parents first.

@@ -1,10 +1,12 @@
 package zkclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +35,16 @@ type Config struct {
 	SessionTimeout time.Duration
 	// ConnectionTimeout bounds Connect. Zero means SessionTimeout.
 	ConnectionTimeout time.Duration
+	// Credentials are user:password pairs for ZooKeeper's digest scheme.
+	Credentials []string
+	// Secret is one more, which admits to a private embedded server and never owns a znode.
+	Secret string
+	// Ownership chooses the ACLs of new znodes.
+	Ownership Ownership
+	// Remedy ends the text of ErrDenied, and says where credentials are given.
+	Remedy string
+	// Release, if set, is called once the session has let go of its connection, also when Connect fails.
+	Release func()
 	// Dial replaces plain TCP if it is set.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Logger defaults to logrus's standard logger.
@@ -52,8 +64,19 @@ func (c Config) withDefaults() Config {
 	if c.Logger == nil {
 		c.Logger = logrus.StandardLogger()
 	}
+	if c.Release == nil {
+		c.Release = func() {}
+	}
 	c.Chroot = strings.TrimSuffix(c.Chroot, "/")
+	c.Remedy = cmp.Or(c.Remedy, "connect with the credentials of its owner")
 	return c
+}
+
+func (c Config) identities() []string {
+	if c.Secret == "" {
+		return c.Credentials
+	}
+	return append(slices.Clip(c.Credentials), c.Secret)
 }
 
 // Session is one ZooKeeper session. It is safe for concurrent use.
@@ -65,6 +88,10 @@ type Session struct {
 	dialer  *dialer
 	watches *watchTable
 
+	self      owners // by its Credentials
+	ownership Ownership
+	denied    denial
+
 	life context.Context // ends with the session, for the reason that Err returns
 	end  context.CancelCauseFunc
 
@@ -73,15 +100,19 @@ type Session struct {
 }
 
 // Connect opens a session; ctx bounds only the connecting. It fails with
-// ErrUnreachable, ErrNotZooKeeper or ErrNoChroot, in one line that says what to do.
+// ErrUnreachable, ErrNotZooKeeper, ErrNoChroot or ErrDenied, in one line that says what to do.
 func Connect(ctx context.Context, cfg Config) (*Session, error) {
 	cfg = cfg.withDefaults()
 	if cfg.Chroot != "" && cfg.Chroot[0] != '/' {
+		cfg.Release()
 		return nil, fmt.Errorf("the ZooKeeper chroot %q must start with a slash", cfg.Chroot)
 	}
 	s := &Session{
 		log:         cfg.Logger,
 		watches:     newWatchTable(),
+		self:        ownersFor(cfg.Credentials),
+		ownership:   cfg.Ownership,
+		denied:      denial(cfg.Remedy),
 		established: make(chan int64, 1),
 		released:    make(chan struct{}),
 	}
@@ -93,6 +124,7 @@ func Connect(ctx context.Context, cfg Config) (*Session, error) {
 		zk.WithLogger(debugLogger{cfg.Logger}), zk.WithLogInfo(false), zk.WithMaxBufferSize(maxReplyBytes))
 	if err != nil {
 		s.end(err)
+		cfg.Release()
 		return nil, fmt.Errorf("connect to ZooKeeper: %w", err)
 	}
 	s.conn = conn
@@ -130,6 +162,7 @@ func (s *Session) establish(ctx context.Context, cfg Config) error {
 // releaseAtEnd stops the library's goroutines once the session has ended.
 func (s *Session) releaseAtEnd(events <-chan zk.Event) {
 	defer close(s.released)
+	defer s.dialer.cfg.Release()
 	<-s.Done()
 	// A clean close removes our ephemeral nodes at once, but needs the connection.
 	if !errors.Is(s.Err(), ErrClosed) {
@@ -141,6 +174,17 @@ func (s *Session) releaseAtEnd(events <-chan zk.Event) {
 	for open := true; open; {
 		_, open = <-events // closed by the library's last goroutine
 	}
+}
+
+// rooted puts the chroot before a path. What is no path stays so, for the library to refuse.
+func (s *Session) rooted(path string) string {
+	switch {
+	case s.chroot == "" || !strings.HasPrefix(path, "/"):
+		return path
+	case path == "/":
+		return s.chroot
+	}
+	return s.chroot + path
 }
 
 // ID returns the id that ZooKeeper records as the owner of ephemeral nodes.

@@ -196,7 +196,7 @@ func (w *Watcher) getIfPresent(ctx context.Context, path string) (node, error) {
 	if errors.Is(err, zk.ErrNoNode) {
 		s.watches.unsubscribe(w, path)
 	}
-	return n, readError(path, err)
+	return n, s.readError(path, err)
 }
 
 // get watches an absent znode too, for its creation.
@@ -216,10 +216,10 @@ func (w *Watcher) get(ctx context.Context, path string) (node, error) {
 		})
 		report(err == nil)
 		if err != nil {
-			return node{}, readError(path, err)
+			return node{}, s.readError(path, err)
 		}
 		if !appeared {
-			return node{}, readError(path, zk.ErrNoNode)
+			return node{}, s.readError(path, zk.ErrNoNode)
 		}
 	}
 }
@@ -238,7 +238,7 @@ func (w *Watcher) children(ctx context.Context, path string) ([]string, error) {
 		report(err == nil)
 		if !errors.Is(err, zk.ErrNoNode) {
 			slices.Sort(names)
-			return names, readError(path, err)
+			return names, s.readError(path, err)
 		}
 		// An absent znode has no children to watch, so watch for its creation.
 		if _, err := w.get(ctx, path); isAbsent(err) {

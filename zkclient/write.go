@@ -25,11 +25,12 @@ const (
 	// batchBytes is the size at which independent writes are split.
 	batchBytes = 256 << 10
 
-	// opOverheadBytes covers an operation's header, lengths, ACL and flags.
+	// opOverheadBytes covers an operation's header, lengths, open ACL and flags.
 	opOverheadBytes = 48
-)
 
-var openACL = zk.WorldACL(zk.PermAll)
+	// grantOverheadBytes covers an ACL entry's permissions and lengths.
+	grantOverheadBytes = 12
+)
 
 type opKind int
 
@@ -47,6 +48,7 @@ type op struct {
 	data    []byte
 	version int32
 	flags   int32
+	acl     []zk.ACL // of a new znode; commit chooses it if it is nil
 }
 
 func createOp(path string, data []byte) op { return op{kind: opCreate, path: path, data: data} }
@@ -79,7 +81,7 @@ func (o op) request(chroot string) any {
 	path := chroot + o.path
 	switch o.kind {
 	case opCreate:
-		return &zk.CreateRequest{Path: path, Data: o.data, Acl: openACL, Flags: o.flags}
+		return &zk.CreateRequest{Path: path, Data: o.data, Acl: o.acl, Flags: o.flags}
 	case opSet:
 		return &zk.SetDataRequest{Path: path, Data: o.data, Version: o.version}
 	case opDelete:
@@ -117,6 +119,14 @@ func (s *Session) size(ops []op) int {
 	size := 0
 	for _, o := range ops {
 		size += opOverheadBytes + len(s.chroot) + len(o.path) + len(o.data)
+		if o.acl == nil && o.kind == opCreate {
+			o.acl = s.self // the likeliest
+		}
+		for _, entry := range o.acl {
+			if entry.Scheme != "world" {
+				size += grantOverheadBytes + len(entry.Scheme) + len(entry.ID)
+			}
+		}
 	}
 	return size
 }
@@ -131,6 +141,10 @@ func (s *Session) checkSize(ops []op) error {
 // commit applies all of ops or none. It sends them again if the reply is lost,
 // so they must either conflict with themselves or be harmless to repeat.
 func (s *Session) commit(ctx context.Context, ops ...op) ([]zk.MultiResponse, error) {
+	ops, err := s.withACLs(ctx, ops)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.checkSize(ops); err != nil {
 		return nil, err
 	}
@@ -140,12 +154,28 @@ func (s *Session) commit(ctx context.Context, ops ...op) ([]zk.MultiResponse, er
 	}
 	results, err := call(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
 	if i := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
-		return nil, &refusal{index: i, op: ops[i], err: results[i].Error}
+		return nil, &refusal{index: i, op: ops[i], err: s.explain(results[i].Error)}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("write %q: %w", ops[len(ops)-1].path, err)
+		return nil, fmt.Errorf("write %q: %w", ops[len(ops)-1].path, s.explain(err))
 	}
 	return results, nil
+}
+
+// withACLs returns ops with an ACL for each new znode.
+func (s *Session) withACLs(ctx context.Context, ops []op) ([]op, error) {
+	lacksACL := func(o op) bool { return o.kind == opCreate && o.acl == nil }
+	if !slices.ContainsFunc(ops, lacksACL) {
+		return ops, nil
+	}
+	owners, err := s.ownersOfNew(ctx)
+	ops = slices.Clone(ops)
+	for i, o := range ops {
+		if lacksACL(o) {
+			ops[i].acl = owners.aclOf(o.path)
+		}
+	}
+	return ops, err
 }
 
 // commitUnderBase is commit for writes that may come before any broker has
