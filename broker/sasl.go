@@ -1,7 +1,16 @@
 package broker
 
+import "gregor/broker/api"
+
 // prepareLogins fills in b.logins, before the credentials are loaded.
-func (*Broker) prepareLogins() error { return nil }
+func (b *Broker) prepareLogins() error {
+	b.logins = api.NewLogins()
+	return nil
+}
 
 // setCredentials takes the SCRAM credentials from a user's config, which is empty if it was removed.
-func (*Broker) setCredentials(string, map[string]string) {}
+func (b *Broker) setCredentials(user string, config map[string]string) {
+	if err := b.logins.Credentials.Set(user, config); err != nil {
+		b.logger.WithError(err).Errorf("The user %.100q cannot log in until its password is set again", user)
+	}
+}

@@ -22,6 +22,7 @@ var (
 // readEnviron lays the KAFKA_* variables over the file. It does not use viper's
 // AutomaticEnv, which reads only this process's environment and cannot list it.
 func (r *reader) readEnviron(environ []string) error {
+	r.java = javaPropertiesIn(environ)
 	layer := map[string]any{}
 	for _, variable := range slices.Sorted(slices.Values(environ)) {
 		name, text, _ := strings.Cut(variable, "=")
@@ -37,8 +38,8 @@ func (r *reader) readEnviron(environ []string) error {
 		case s != nil:
 			r.inform(a.at("sets %s from the environment", s.name))
 		case notASetting.MatchString(name):
-			if strings.Contains(text, "java.security.auth.login.config") {
-				r.warn(a.at("the JAAS file is not read: Gregor has no SASL, to clients or to ZooKeeper"))
+			if name != "KAFKA_OPTS" && strings.Contains(text, jaasFileProperty) {
+				r.warn(a.at("this JAAS file is not read; name it in KAFKA_OPTS"))
 			}
 			continue
 		}

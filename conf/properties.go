@@ -17,11 +17,11 @@ import (
 // case of keys and knows none of them. Values are trimmed. They keep a trailing
 // comment, which could be part of a password.
 func ReadProperties(path string) (map[string]string, error) {
-	content, err := readBounded(path)
+	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	lines, err := parseProperties(path, content)
+	lines, err := parseProperties(path, text)
 	if err != nil {
 		return nil, err
 	}
@@ -45,24 +45,32 @@ func readBounded(path string) ([]byte, error) {
 		return nil, fmt.Errorf("cannot read settings: %w", err)
 	}
 	if len(content) > MaxPropertiesFileBytes {
-		return nil, fmt.Errorf("%s is over %d MiB, too large for a properties file", path, MaxPropertiesFileBytes>>20)
+		return nil, fmt.Errorf("%s is over %d MiB, too large for a file of settings", path, MaxPropertiesFileBytes>>20)
 	}
 	return content, nil
 }
 
-// parseProperties returns a file's assignments in order. The properties library
-// reports no positions, so it is given one logical line at a time.
-func parseProperties(path string, content []byte) ([]assignment, error) {
-	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+// readText reads a file of settings, which is in UTF-8 unless a byte order mark says otherwise.
+func readText(path string) (string, error) {
+	content, err := readBounded(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return "", err
+	}
+	if content, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	if bytes.IndexByte(content, 0) >= 0 {
-		return nil, fmt.Errorf("%s holds NUL bytes: save it as UTF-8 text", path)
+		return "", fmt.Errorf("%s holds NUL bytes: save it as UTF-8 text", path)
 	}
+	return string(content), nil
+}
+
+// parseProperties returns a file's assignments in order. The properties library
+// reports no positions, so it is given one logical line at a time.
+func parseProperties(path, text string) ([]assignment, error) {
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	var assignments []assignment
-	for _, line := range logicalLines(string(content)) {
+	for _, line := range logicalLines(text) {
 		a := assignment{
 			origin: fmt.Sprintf("%s:%d", path, line.number),
 			inFile: true,

@@ -1,7 +1,6 @@
 package conf
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -55,8 +54,9 @@ func (a assignment) errorf(format string, args ...any) error {
 // and then hands out their values.
 type reader struct {
 	table   *table
-	layers  *viper.Viper // holds assignments, under lower-case keys
-	path    string       // of the file, if any
+	layers  *viper.Viper   // holds assignments, under lower-case keys
+	path    string         // of the file, if any
+	java    javaProperties // from KAFKA_OPTS
 	count   int
 	given   assignments
 	notices []Notice
@@ -71,12 +71,12 @@ func newReader(t *table) *reader {
 }
 
 func (r *reader) readFile(path string) error {
-	content, err := readBounded(path)
+	text, err := readText(path)
 	if err != nil {
 		return err
 	}
 	r.path = path
-	err = r.layers.ReadConfig(bytes.NewReader(content))
+	err = r.layers.ReadConfig(strings.NewReader(text))
 	if wrapped, ok := errors.AsType[viper.ConfigParseError](err); ok {
 		return wrapped.Unwrap() // it already says where
 	}
@@ -91,7 +91,7 @@ func (d fileDecoder) Decoder(string) (viper.Decoder, error) { return d, nil }
 
 // Decode implements viper.Decoder. As in Java, the last line for a key wins.
 func (d fileDecoder) Decode(content []byte, into map[string]any) error {
-	lines, err := parseProperties(d.path, content)
+	lines, err := parseProperties(d.path, string(content))
 	if err != nil {
 		return err
 	}
