@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -97,7 +98,7 @@ func hasEpoch(brokers []zkclient.Broker, epoch int64) bool {
 func (d *detector) watch(ctx context.Context, peer zkclient.Broker, wasListening bool) {
 	for redials := rate.NewLimiter(redialsPerSecond, redialBurst); redials.Wait(ctx) == nil; {
 		dialing, cancel := context.WithTimeout(ctx, probeTimeout)
-		conn, err := d.dialBroker(dialing, peer)
+		conn, err := d.knock(dialing, peer)
 		cancel()
 		switch {
 		case err == nil:
@@ -111,6 +112,15 @@ func (d *detector) watch(ctx context.Context, peer zkclient.Broker, wasListening
 			wasListening = d.evict(ctx, peer) != nil
 		}
 	}
+}
+
+// knock connects without TLS or SASL: only the port is in question, and so no failed handshake can pass for a crash.
+func (d *detector) knock(ctx context.Context, peer zkclient.Broker) (net.Conn, error) {
+	address, err := d.interBrokerAddress(peer)
+	if err != nil {
+		return nil, err
+	}
+	return d.options.Dial(ctx, "tcp", address)
 }
 
 func (d *detector) evict(ctx context.Context, peer zkclient.Broker) error {

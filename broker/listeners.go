@@ -92,16 +92,10 @@ func endpointOf(l conf.Listener) zkclient.Endpoint {
 	return zkclient.Endpoint{Listener: l.Name, SecurityProtocol: l.Protocol, Host: l.Host, Port: int32(l.Port)}
 }
 
-// dialBroker connects to a broker's inter-broker listener. A broker reaches
-// itself directly: behind a port mapping, what it advertises works only from outside.
-func (b *Broker) dialBroker(ctx context.Context, to zkclient.Broker) (net.Conn, error) {
-	endpoint, ok := to.Endpoint(b.settings.InterBrokerListener)
-	if !ok {
-		return nil, fmt.Errorf("broker %d has no listener named %s", to.ID, b.settings.InterBrokerListener)
+// LiveBrokers returns the ids of the brokers that this one knows to be live, in rising order.
+func (b *Broker) LiveBrokers() (ids []int32) {
+	for _, live := range b.metadata.Cluster().Brokers {
+		ids = append(ids, live.ID)
 	}
-	address := endpoint.Address()
-	if to.ID == b.settings.ID {
-		address = b.bound(endpoint.Listener).String()
-	}
-	return b.options.Dial(ctx, "tcp", address)
+	return ids
 }

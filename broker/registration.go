@@ -12,9 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"gregor/protocol"
+	"gregor/broker/security/certs"
+	"gregor/conf"
 	"gregor/zkclient"
 )
 
@@ -137,15 +136,16 @@ func (b *Broker) answers(ctx context.Context, other zkclient.Broker) bool {
 	if err != nil {
 		return false
 	}
-	conn := protocol.NewConn(raw, "broker-probe")
-	defer conn.Close()
-	_, err = conn.RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest())
-	return err == nil
+	defer raw.Close()
+	if (conf.Listener{Protocol: other.Endpoints[0].SecurityProtocol}).UsesTLS() {
+		return certs.Answers(ctx, raw)
+	}
+	return greet(ctx, raw) == nil
 }
 
 func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {
-	endpoint, _ := b.registration().Endpoint(b.settings.InterBrokerListener)
-	return endpoint
+	listeners := b.settings.AdvertisedListeners
+	return endpointOf(listeners[slices.IndexFunc(listeners, func(l conf.Listener) bool { return l.Name == b.settings.InterBrokerListener })])
 }
 
 func (b *Broker) advertisesLoopback() bool {

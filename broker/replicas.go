@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"net"
 	"slices"
 	"time"
 
@@ -21,10 +20,6 @@ func (b *Broker) newReplicas() *replica.Manager {
 		TenureChanged: b.tenureChanged,
 		Dial:          b.dialAddress,
 	})
-}
-
-func (b *Broker) dialAddress(ctx context.Context, address string) (net.Conn, error) {
-	return b.options.Dial(ctx, "tcp", address)
 }
 
 // awaitOwnElections waits for the partitions of which this broker has the only replica, so that a lone broker serves once it has started.

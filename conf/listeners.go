@@ -10,17 +10,25 @@ import (
 	"strings"
 )
 
-const plaintext = "PLAINTEXT"
+const (
+	plaintext = "PLAINTEXT"
+
+	protocolMapKey         = "listener.security.protocol.map"
+	interBrokerNameKey     = "inter.broker.listener.name"
+	interBrokerProtocolKey = "security.inter.broker.protocol"
+)
 
 var listenerSettings = []setting{
 	{name: "listeners", kind: listenerList,
 		doc: "Addresses to listen on. An empty host means every interface, and port 0 a free port. When unset, host.name and port apply."},
 	{name: "advertised.listeners", kind: listenerList,
 		doc: "Addresses that clients are told to use. When unset, those of listeners, with this machine's host name for an empty host or 0.0.0.0."},
-	{name: "listener.security.protocol.map", kind: protocolMap, def: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-		doc: "Security protocol of each listener name. Only PLAINTEXT is served."},
-	{name: "inter.broker.listener.name", kind: word,
-		doc: "Listener on which brokers reach each other. When unset, the one named PLAINTEXT."},
+	{name: protocolMapKey, kind: protocolMap, def: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+		doc: "Security protocol of each listener name."},
+	{name: interBrokerNameKey, kind: word,
+		doc: "Listener on which brokers reach each other. When unset, the one named as security.inter.broker.protocol."},
+	{name: interBrokerProtocolKey, kind: securityProtocol, def: plaintext,
+		doc: "Listener on which brokers reach each other, where listeners are named after their protocols."},
 	{name: "host.name", kind: hostOnly,
 		doc: "Host to listen on when listeners is unset. By default every interface, or localhost with the embedded ZooKeeper."},
 	{name: "port", kind: portNumber, def: "9092",
@@ -108,14 +116,19 @@ func (r *reader) resolveListeners(b *Broker) error {
 	if b.Listeners, err = r.boundListeners(r.text("zookeeper.connect") == embedded); err != nil {
 		return err
 	}
-	b.InterBrokerListener = strings.ToUpper(cmp.Or(r.text("inter.broker.listener.name"), plaintext))
+	b.InterBrokerListener = strings.ToUpper(cmp.Or(r.text(interBrokerNameKey), r.text(interBrokerProtocolKey)))
 	if b.AdvertisedListeners, err = r.advertisedListeners(b.Listeners, b.InterBrokerListener); err != nil {
 		return err
 	}
-	if indexOfListener(b.AdvertisedListeners, b.InterBrokerListener) < 0 {
-		return r.firstSet("inter.broker.listener.name", "advertised.listeners", "listeners").errorf(
-			"brokers reach each other on the listener %q, which is not advertised; set inter.broker.listener.name to one that is", b.InterBrokerListener)
+	at := indexOfListener(b.AdvertisedListeners, b.InterBrokerListener)
+	if at < 0 {
+		return r.firstSet(interBrokerNameKey, interBrokerProtocolKey, "advertised.listeners", "listeners").errorf(
+			"brokers reach each other on the listener %q, which is not advertised; set %s to one that is", b.InterBrokerListener, interBrokerNameKey)
 	}
+	if l := b.AdvertisedListeners[at]; r.isSet(interBrokerProtocolKey) && l.Protocol != r.text(interBrokerProtocolKey) {
+		return r.given[interBrokerProtocolKey].errorf("brokers reach each other on the listener %s, whose protocol is %s; set only %s", l.Name, l.Protocol, interBrokerNameKey)
+	}
+	r.warnOfUnknownListeners(b.Listeners)
 	return nil
 }
 
@@ -156,16 +169,11 @@ func differentFamilies(a, b string) bool {
 func (r *reader) host(name string) string { return strings.Trim(r.text(name), "[]") }
 
 func (r *reader) assignProtocols(listeners []Listener) error {
-	const mapKey = "listener.security.protocol.map"
-	protocols, _ := parseProtocolMap(r.text(mapKey))
+	protocols, _ := parseProtocolMap(r.text(protocolMapKey))
 	for i, l := range listeners {
-		switch protocol := protocols[l.Name]; protocol {
-		case plaintext:
-			listeners[i].Protocol = protocol
-		case "":
-			return r.firstSet("listeners", mapKey).errorf("the listener %s has no protocol; add %s:PLAINTEXT to %s", l.Name, l.Name, mapKey)
-		default:
-			return r.firstSet("listeners", mapKey).errorf("the listener %s asks for %s, and Gregor serves only PLAINTEXT", l.Name, protocol)
+		var err error
+		if listeners[i].Protocol, err = securityProtocol.parse(protocols[l.Name]); err != nil {
+			return r.firstSet("listeners", protocolMapKey).errorf("the listener %s has no protocol; add %s:PLAINTEXT, or SSL, SASL_PLAINTEXT or SASL_SSL, to %s", l.Name, l.Name, protocolMapKey)
 		}
 	}
 	return nil

@@ -48,9 +48,9 @@ func TestBadListeners(t *testing.T) {
 		"listeners=PLAINTEXT://<ip>:9092":              "not a host name",
 		"listeners=PLAINTEXT://10.0.0.256:9092":        "not a host name",
 		"listeners=PLAINTEXT://:1,plaintext://:2":      "two listeners are named PLAINTEXT",
-		"listeners=PLAINTEXT://:1,SSL://:2":            "only PLAINTEXT",
+		"listeners=PLAINTEXT://:1,SSL://:2":            "set ssl.keystore.location",
 		"listeners=IN://:1":                            "add IN:PLAINTEXT",
-		"listener.security.protocol.map=PLAINTEXT:SSL": "only PLAINTEXT",
+		"listener.security.protocol.map=PLAINTEXT:SSL": "set ssl.keystore.location",
 		"listener.security.protocol.map=A:HTTP":        "NAME:PROTOCOL",
 		"listeners=IN://:1,OUT://:1\n" + twoNames:      "same port",
 		"advertised.listeners=PLAINTEXT://0.0.0.0:1":   "cannot connect to 0.0.0.0",
@@ -58,7 +58,9 @@ func TestBadListeners(t *testing.T) {
 		"advertised.listeners=OUT://a:1":               "none named OUT",
 		"inter.broker.listener.name=IN":                "not advertised",
 
-		"listeners=IN://:1\nlistener.security.protocol.map=IN:PLAINTEXT": "set inter.broker.listener.name",
+		"security.inter.broker.protocol=SSL":                                       "not advertised",
+		"security.inter.broker.protocol=SSL\ninter.broker.listener.name=PLAINTEXT": "whose protocol is PLAINTEXT",
+		"listeners=IN://:1\nlistener.security.protocol.map=IN:PLAINTEXT":           "set inter.broker.listener.name",
 	} {
 		t.Run(lines, func(t *testing.T) {
 			_, err := Load(Sources{File: writeFile(t, withRequired(lines))})

@@ -16,6 +16,7 @@ import (
 	"net"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -30,6 +31,9 @@ import (
 // Options describe a cluster. The zero value is one broker with default settings.
 type Options struct {
 	Brokers int
+	// Listeners names each broker's listeners, which get free ports. It defaults to PLAINTEXT. Unless
+	// Settings say otherwise, brokers reach each other on the first. Package securitytest has keys for TLS.
+	Listeners []string
 	// Settings apply to every broker, and BrokerSettings on top of them to single ones.
 	Settings       map[string]string
 	BrokerSettings map[int32]map[string]string
@@ -74,11 +78,14 @@ func Start(t testing.TB, options Options) *Cluster {
 	c := &Cluster{t: t, options: options, network: newNetwork(t, options)}
 	for id := range int32(options.Brokers) {
 		m := &member{settings: map[string]string{
-			"broker.id": strconv.Itoa(int(id)), "listeners": "PLAINTEXT://" + zktest.FreeAddr(t),
+			"broker.id": strconv.Itoa(int(id)), "listeners": freeListeners(t, options.Listeners),
 			"log.dirs": filepath.Join(dir, strconv.Itoa(int(id))), "zookeeper.connect": options.ZooKeeper,
 		}}
 		maps.Copy(m.settings, options.Settings)
 		maps.Copy(m.settings, options.BrokerSettings[id])
+		if len(options.Listeners) > 0 && m.settings["inter.broker.listener.name"]+m.settings["security.inter.broker.protocol"] == "" {
+			m.settings["inter.broker.listener.name"] = options.Listeners[0]
+		}
 		if options.FS != nil {
 			m.fs = options.FS(id)
 		}
@@ -94,6 +101,17 @@ func Start(t testing.TB, options Options) *Cluster {
 	return c
 }
 
+func freeListeners(t testing.TB, names []string) string {
+	if len(names) == 0 {
+		names = []string{"PLAINTEXT"}
+	}
+	var listeners []string
+	for _, name := range names {
+		listeners = append(listeners, name+"://"+zktest.FreeAddr(t))
+	}
+	return strings.Join(listeners, ",")
+}
+
 // IDs returns the id of every broker, running or not.
 func (c *Cluster) IDs() []int32 {
 	ids := make([]int32, len(c.members))
@@ -103,11 +121,23 @@ func (c *Cluster) IDs() []int32 {
 	return ids
 }
 
-// Addrs returns each broker's host:port, by id. A broker keeps its address when it is restarted.
+// Addrs returns the host:port of each broker's first listener, by id. A broker keeps its address when it is restarted.
 func (c *Cluster) Addrs() []string {
 	addrs := make([]string, len(c.members))
 	for id, m := range c.members {
 		addrs[id] = m.last.Addr()
+	}
+	return addrs
+}
+
+// AddrsOf is Addrs for the listener with this name.
+func (c *Cluster) AddrsOf(listener string) (addrs []string) {
+	for _, m := range c.members {
+		for _, l := range m.last.Settings().AdvertisedListeners {
+			if l.Name == listener {
+				addrs = append(addrs, l.Address())
+			}
+		}
 	}
 	return addrs
 }

@@ -2,13 +2,9 @@ package brokertest
 
 import (
 	"context"
-	"net"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"gregor/conf"
-	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -29,14 +25,18 @@ func (c *Cluster) await(what string, holds func(context.Context) bool) {
 	}
 }
 
-// Session returns a new session with the cluster's ZooKeeper, which no Link affects. It is closed when the test ends.
+// Session returns a new session with the cluster's ZooKeeper, which has the first broker's
+// credentials and which no Link affects. It is closed when the test ends.
 func (c *Cluster) Session() *zkclient.Session {
 	c.t.Helper()
-	servers, chroot, err := conf.ParseZooKeeperConnect(c.ZooKeeper())
+	settings := c.members[0].last.Settings().ZooKeeper
+	servers, chroot, err := conf.ParseZooKeeperConnect(settings.Connect)
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	session, err := zkclient.Connect(context.Background(), zkclient.Config{Servers: servers, Chroot: chroot, SessionTimeout: patience})
+	session, err := zkclient.Connect(context.Background(), zkclient.Config{
+		Servers: servers, Chroot: chroot, SessionTimeout: patience, Credentials: settings.Credentials, Secret: settings.Secret,
+	})
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -64,14 +64,6 @@ func (c *Cluster) awaitAcquaintance() {
 		return
 	}
 	for _, m := range c.members {
-		c.await("the brokers know each other", func(ctx context.Context) bool {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", m.running.Settings().Listeners[0].Address())
-			if err != nil {
-				return false
-			}
-			defer conn.Close()
-			response, err := protocol.NewConn(conn, "brokertest").Request(ctx, kmsg.NewPtrMetadataRequest())
-			return err == nil && len(response.(*kmsg.MetadataResponse).Brokers) >= len(c.members)
-		})
+		c.await("the brokers know each other", func(context.Context) bool { return len(m.running.LiveBrokers()) >= len(c.members) })
 	}
 }
