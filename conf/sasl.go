@@ -2,7 +2,9 @@ package conf
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -102,7 +104,9 @@ func (r *reader) resolveSASL(b *Broker) error {
 		MaxReceiveBytes: r.int32("sasl.server.max.receive.size"),
 	}
 	file, err := r.java.readJAASFile()
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && !slices.ContainsFunc(b.Listeners, Listener.UsesSASL) {
+		r.warn(err.Error())
+	} else if err != nil {
 		return err
 	}
 	s := &saslResolver{r, file, map[string]bool{}}

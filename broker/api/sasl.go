@@ -28,7 +28,7 @@ type Logins struct {
 
 // NewLogins returns Logins without any SCRAM user.
 func NewLogins() Logins {
-	return Logins{Credentials: new(scram.Store), failureLog: rate.NewLimiter(1, 20)}
+	return Logins{Credentials: scram.NewStore(), failureLog: rate.NewLimiter(1, 20)}
 }
 
 // login is a connection's SASL state.

@@ -1,14 +1,21 @@
 package scram
 
 import (
+	"context"
 	"errors"
 	"sync"
 )
 
-// Store holds the credentials of all users. The zero value is empty, and safe for concurrent use.
+// Store holds the credentials of all users. It is safe for concurrent use.
 type Store struct {
 	mu          sync.RWMutex
 	credentials map[account]Credential
+	changed     chan struct{} // closed and replaced by Set
+}
+
+// NewStore returns an empty store.
+func NewStore() *Store {
+	return &Store{credentials: map[account]Credential{}, changed: make(chan struct{})}
 }
 
 type account struct {
@@ -21,9 +28,8 @@ type account struct {
 func (s *Store) Set(user string, config map[string]string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.credentials == nil {
-		s.credentials = map[account]Credential{}
-	}
+	close(s.changed)
+	s.changed = make(chan struct{})
 	var unreadable error
 	for _, m := range Mechanisms {
 		delete(s.credentials, account{user, m})
@@ -38,6 +44,25 @@ func (s *Store) Set(user string, config map[string]string) error {
 		}
 	}
 	return unreadable
+}
+
+// Await returns when ctx ends, or when a user has these encoded credentials, by mechanism. An empty one means none.
+func (s *Store) Await(ctx context.Context, user string, want map[string]string) {
+	for name, encoded := range want {
+		for ctx.Err() == nil {
+			s.mu.RLock()
+			c, known := s.credentials[account{user, Named(name)}]
+			changed := s.changed
+			s.mu.RUnlock()
+			if known && c.Encode() == encoded || !known && encoded == "" {
+				break
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
 }
 
 func (s *Store) lookup(user string, m *Mechanism) (Credential, bool) {
