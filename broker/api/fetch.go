@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,6 +38,9 @@ type fetchState struct {
 	set      fetchSet
 	timer    *time.Timer
 	count    int
+	// allowance is the most that a quota lets the response hold, and withheld says that it lets it hold nothing.
+	allowance int
+	withheld  bool
 
 	interrupted    chan struct{}
 	stopInterrupts func()
@@ -75,10 +79,13 @@ func (s *session) serveFetch(raw protocol.Request) error {
 	}
 	f.count++
 	f.response = protocol.FetchResponse{Version: raw.Version, Code: f.set.begin(&f.request, named, follower), Partitions: f.response.Partitions[:0]}
-	if f.response.Code == protocol.None {
-		if err := s.answerFetch(); err != nil {
-			return err
-		}
+	f.allowance, f.withheld = math.MaxInt32, false
+	answer := s.answerFetch
+	if s.throttle.metered {
+		answer = s.answerMeteredFetch
+	}
+	if err := answer(); err != nil {
+		return err
 	}
 	s.conn.WriteFetch(raw.CorrelationID, &f.response)
 	clear(f.response.Partitions)
@@ -87,6 +94,9 @@ func (s *session) serveFetch(raw protocol.Request) error {
 
 func (s *session) answerFetch() (err error) {
 	f := &s.fetch
+	if f.response.Code != protocol.None {
+		return nil
+	}
 	for i := range f.request.Topics {
 		topic := &f.request.Topics[i]
 		for j := range topic.Partitions {
@@ -103,11 +113,12 @@ func (s *session) answerFetch() (err error) {
 		}
 	}
 	f.set.forget(f.request.ForgottenTopics)
-	mayWait := f.request.MaxWaitMillis > 0 && (len(f.set.active) > 0 || f.request.SessionEpoch > 0)
+	mayWait := f.request.MaxWaitMillis > 0 && !f.withheld && (len(f.set.active) > 0 || f.request.SessionEpoch > 0)
 	if f.set.follower {
 		mayWait = s.beginFollowerFetch() && mayWait
 	}
 	if plan := s.planFetch(); !plan.enough && mayWait {
+		s.throttle.clock.stop()
 		s.conn.Release(true)
 		if err = s.conn.Flush(); err == nil {
 			s.awaitRecords(plan)
@@ -168,7 +179,10 @@ type fetchPlan struct {
 func (s *session) planFetch() (plan fetchPlan) {
 	f := &s.fetch
 	f.set.activateChanged()
-	items, room, first := f.set.active, int(f.request.MaxBytes), 0
+	items, room, first := f.set.active, min(int(f.request.MaxBytes), f.allowance), 0
+	if f.withheld {
+		room = 0
+	}
 	if !f.set.follower {
 		room = min(room, int(s.Settings.FetchMaxBytes))
 	}
@@ -183,7 +197,7 @@ func (s *session) planFetch() (plan fetchPlan) {
 		it := items[(first+n)%len(items)]
 		it.answer = protocol.FetchPartition{TopicPartition: it.TopicPartition, TopicID: it.topicID, HighWatermark: -1, LastStableOffset: -1, LogStartOffset: -1}
 		read := storage.Read{
-			Offset: it.offset, MaxBytes: min(int(it.maxBytes), max(0, room-plan.cost)), AtLeastOne: plan.cost == 0,
+			Offset: it.offset, MaxBytes: min(int(it.maxBytes), max(0, room-plan.cost)), AtLeastOne: plan.cost == 0 && !f.withheld,
 			Isolation: storage.Isolation(f.request.IsolationLevel),
 		}
 		var err error

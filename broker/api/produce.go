@@ -21,6 +21,7 @@ type produce struct {
 	version       int16
 	acks          int16
 	deadline      time.Time
+	throttle      time.Duration
 	writes        []write
 }
 
@@ -43,7 +44,7 @@ func (s *session) stageProduce(raw protocol.Request) error {
 	}
 	p := q.newProduce(len(q.request.Partitions))
 	p.correlationID, p.version, p.acks = raw.CorrelationID, raw.Version, q.request.Acks
-	p.deadline = q.now.Add(millis(q.request.TimeoutMillis))
+	p.deadline, p.throttle = q.now.Add(millis(q.request.TimeoutMillis)), 0
 	q.staged = append(q.staged, p)
 	for i := range q.request.Partitions {
 		produced, w := &q.request.Partitions[i], &p.writes[i]
@@ -59,12 +60,16 @@ func (s *session) stageProduce(raw protocol.Request) error {
 		}
 	}
 	if len(q.unchecked) > 0 {
+		s.throttle.clock.stop() // the check waits for the coordinator
 		s.checkAndAppendStaged()
 	}
 	q.request.TransactionalID = nil
 	// A refused acks=0 write ends the connection, so nothing that follows it may be stored.
 	if p.acks == 0 && p.firstFailure() != nil {
 		return s.appendProduces()
+	}
+	if s.throttle.metered {
+		return s.throttleProduce(p, len(raw.Body))
 	}
 	return nil
 }
@@ -148,7 +153,7 @@ func (p *produce) firstWaiting(from int) int {
 
 // fill puts the outcomes into response, reusing its memory.
 func (p *produce) fill(response *kmsg.ProduceResponse) {
-	response.Version, response.Topics = p.version, response.Topics[:0]
+	response.Version, response.Topics, response.ThrottleMillis = p.version, response.Topics[:0], int32(p.throttle.Milliseconds())
 	var topic *kmsg.ProduceResponseTopic
 	for i := range p.writes {
 		w := &p.writes[i]

@@ -91,7 +91,9 @@ func (s *session) appendProduces() (err error) {
 	if len(q.staged) == 0 {
 		return nil
 	}
+	s.throttle.clock.start()
 	q.appendStaged()
+	s.throttle.clock.stop()
 	waiting, idle := q.staged[:0], q.idle()
 	for _, p := range q.staged {
 		switch {

@@ -30,6 +30,7 @@ type session struct {
 	produces produceQueue
 	commits  []stagedCommit
 	fetch    fetchState
+	throttle throttle
 }
 
 // Serve handles a connection's requests in order until it fails or ctx ends.
@@ -62,12 +63,19 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 			return errors.Join(err, s.finishCommits(), s.finishProduces(), conn.Flush())
 		}
 		// A client that is slow to read its answers must not keep memory from others.
-		if conn.Release(false); s.produces.idle() {
-			if err := conn.Flush(); err != nil {
-				return err
-			}
+		conn.Release(false)
+		if err := s.flushIfIdle(); err != nil {
+			return err
 		}
 	}
+}
+
+// flushIfIdle sends what is queued, unless the goroutine that answers produces will.
+func (s *session) flushIfIdle() error {
+	if !s.produces.idle() {
+		return nil
+	}
+	return s.conn.Flush()
 }
 
 func (s *session) handle(frame []byte) error {
@@ -84,22 +92,31 @@ func (s *session) handle(frame []byte) error {
 		}
 	}
 	if err == nil && request.API.Key == kmsg.Produce {
-		return s.stageProduce(request)
+		s.meter(request)
+		if err := s.stageProduce(request); err != nil {
+			return err
+		}
+		return s.settle()
 	}
 	if err := s.finishProduces(); err != nil {
 		return err
 	}
 	switch {
 	case errors.Is(err, protocol.ErrUnsupportedVersion) && request.API.Key == kmsg.ApiVersions:
-		s.conn.Write(request.CorrelationID, apiVersionsTooNew())
+		s.meter(request)
+		s.respond(request.CorrelationID, apiVersionsTooNew())
 	case err != nil:
 		return err
 	case handlers[request.API.Key] == nil:
 		return fmt.Errorf("%v has no handler", request)
 	default:
+		s.meter(request)
 		if err := handlers[request.API.Key](s, request); err != nil {
 			return err
 		}
+	}
+	if err := s.settle(); err != nil {
+		return err
 	}
 	if s.conn.Full() {
 		return s.conn.Flush()
