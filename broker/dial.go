@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"gregor/broker/security/sasl"
 	"gregor/conf"
 	"gregor/protocol"
@@ -69,7 +67,7 @@ func (b *Broker) startTLS(ctx context.Context, raw net.Conn, address string) (ne
 	host, _, _ := net.SplitHostPort(address) // it has been dialled
 	conn, err := credentials.Client(ctx, raw, host)
 	if err == nil {
-		err = greet(ctx, conn) // to learn whether this broker's certificate was accepted
+		err = protocol.Greet(ctx, conn) // to learn whether this broker's certificate was accepted
 	}
 	if cause := credentials.Refusal(err); cause != nil {
 		err = b.refused(address, cause)
@@ -93,12 +91,6 @@ func (b *Broker) logIn(ctx context.Context, conn net.Conn, address string) (net.
 		err = b.refused(address, fmt.Errorf("%w; correct username and password in this broker's JAAS configuration, or %s", err, remedy))
 	}
 	return conn, err
-}
-
-// greet makes the one request that a broker answers before SASL.
-func greet(ctx context.Context, conn net.Conn) error {
-	_, err := protocol.NewConn(conn, "broker-probe").RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest())
-	return err
 }
 
 // refused logs a cause that no retry will cure, since those who dial retry quietly, and returns it.

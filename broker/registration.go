@@ -14,6 +14,7 @@ import (
 
 	"gregor/broker/security/certs"
 	"gregor/conf"
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -140,7 +141,7 @@ func (b *Broker) answers(ctx context.Context, other zkclient.Broker) bool {
 	if (conf.Listener{Protocol: other.Endpoints[0].SecurityProtocol}).UsesTLS() {
 		return certs.Answers(ctx, raw)
 	}
-	return greet(ctx, raw) == nil
+	return protocol.Greet(ctx, raw) == nil
 }
 
 func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {

@@ -3,6 +3,8 @@ package conf
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -54,6 +56,12 @@ func (b *Broker) admit(stored map[string]string) assignments {
 	admitted := assignments{}
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		s := brokerSetting(key)
+		if s != nil && storeLocation.MatchString(key) {
+			if err := b.CheckStoreLocation(key, stored[key]); err != nil {
+				b.Notices = append(b.Notices, Notice{Warning: true, Text: fmt.Sprintf("a dynamic setting is ignored: %v", err)})
+				continue
+			}
+		}
 		if s == nil || !s.changesLive() {
 			b.Notices = append(b.Notices, Notice{Warning: true, Text: fmt.Sprintf("the dynamic setting %.100q is ignored; remove it with kafka-configs.sh --zookeeper", key)})
 			if s == nil || s.inert == "" {
@@ -79,6 +87,9 @@ func ValidateDynamic(settings map[string]string, wholeCluster bool) error {
 		switch {
 		case s == nil:
 			return unknownBrokerSetting(key)
+		case storeLocation.MatchString(key):
+		case strings.Contains(key, "ssl.key") || strings.Contains(key, "ssl.truststore"):
+			return fmt.Errorf("%s cannot change while a broker runs; replace the store's file, which the broker reads again by itself", key)
 		case s.inert != "":
 			return fmt.Errorf("%s would have no effect (%s); leave it out", key, s.inert)
 		case !s.changesLive() && inheritor(key) != nil:
@@ -91,6 +102,30 @@ func ValidateDynamic(settings map[string]string, wholeCluster bool) error {
 		if err := s.checkForStorage(settings[key]); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// storeLocation matches the keys that Kafka's users set to the path in use, to have the file read again.
+// Here that happens anyway, so they are accepted for the sake of the scripts that renew certificates.
+var storeLocation = regexp.MustCompile(`^listener\.name\.([\w-]+)\.ssl\.(key|trust)store\.location$`)
+
+// CheckStoreLocation refuses a dynamic setting that would move a listener's store to another file. It passes any other key.
+func (b *Broker) CheckStoreLocation(key, path string) error {
+	match := storeLocation.FindStringSubmatch(key)
+	if match == nil {
+		return nil
+	}
+	listener := b.SSL[strings.ToUpper(match[1])]
+	store := listener.Keystore
+	if match[2] == "trust" {
+		store = listener.Truststore
+	}
+	switch {
+	case store.Path == "":
+		return fmt.Errorf("%s: this broker has no such listener with such a file; set it in server.properties and restart the broker", key)
+	case filepath.Clean(strings.TrimSpace(path)) != filepath.Clean(store.Path):
+		return fmt.Errorf("%s cannot move while a broker runs; replace %q, which the broker reads again by itself", key, store.Path)
 	}
 	return nil
 }
@@ -127,7 +162,7 @@ func unknownBrokerSetting(key string) error {
 }
 
 func (s *setting) changesLive() bool {
-	return s.isTopicDefault() || dynamicOnlyTable.find(s.name) != nil
+	return s.isTopicDefault() || dynamicOnlyTable.find(s.name) != nil || storeLocation.MatchString(s.name)
 }
 
 // isTopicDefault leaves out stand-ins such as log.retention.hours, which Kafka would not read from ZooKeeper either.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,8 +29,6 @@ const (
 
 	// maxResponseBytes bounds one response, and so the largest batch that can be read.
 	maxResponseBytes = 256 << 20
-
-	plaintextOnly = "the tools speak neither TLS nor SASL; remove it and use a PLAINTEXT listener"
 )
 
 var errNoBroker = errors.New("the cluster lists no live broker; wait until one has started")
@@ -40,29 +39,29 @@ type Client struct {
 	// Timeout is default.api.timeout.ms, the bound on one operation with its retries.
 	Timeout time.Duration
 
-	outages *outages
+	security *security
+	outages  *outages
 }
 
 // Connect builds a client from the properties that all tools share and the
 // caller's own options. The caller reads its properties first, since Connect
 // checks them all. Where every broker refuses, it fails at once.
 func Connect(cmd *cobra.Command, properties *cli.Properties, options ...kgo.Opt) (*Client, error) {
-	refuseSecurity(properties)
 	properties.Refuse("interceptor.classes", "Java classes cannot be loaded; remove it")
 	servers, err := parseServers(properties.String("bootstrap.servers", ""))
 	if err != nil {
 		properties.Fail(err)
 	}
-	c := &Client{
-		Timeout: properties.Millis("default.api.timeout.ms", DefaultTimeout, time.Millisecond, Forever),
-		outages: &outages{cmd: cmd, down: map[int32]bool{}},
-	}
 	patience := properties.Millis("socket.connection.setup.timeout.ms", connectTimeout, time.Millisecond, Forever)
+	c := &Client{
+		Timeout:  properties.Millis("default.api.timeout.ms", DefaultTimeout, time.Millisecond, Forever),
+		security: readSecurity(cmd, properties, patience),
+	}
+	c.outages = &outages{cmd: cmd, security: c.security, down: map[int32]bool{}}
 	backoff := properties.Millis("retry.backoff.ms", 25*time.Millisecond, time.Millisecond, time.Minute)
 	shared := []kgo.Opt{
 		kgo.SeedBrokers(servers...),
 		kgo.ClientID(properties.String("client.id", "gregor-"+cmd.Name())),
-		kgo.DialTimeout(patience),
 		kgo.RequestTimeoutOverhead(RequestTimeout(properties)),
 		kgo.RetryTimeout(c.Timeout),
 		kgo.RetryBackoffFn(func(failures int) time.Duration {
@@ -77,7 +76,7 @@ func Connect(cmd *cobra.Command, properties *cli.Properties, options ...kgo.Opt)
 	if err := properties.Check(cmd); err != nil {
 		return nil, err
 	}
-	if c.Client, err = kgo.NewClient(append(shared, options...)...); err != nil {
+	if c.Client, err = kgo.NewClient(slices.Concat(shared, c.security.options(), options)...); err != nil {
 		return nil, fmt.Errorf("%w; correct the client properties", err)
 	}
 	if err := c.probe(cmd.Context(), servers, min(patience, c.Timeout)); err != nil {
@@ -93,27 +92,16 @@ func RequestTimeout(properties *cli.Properties) time.Duration {
 	return properties.Millis("request.timeout.ms", 30*time.Second, 100*time.Millisecond, 15*time.Minute)
 }
 
-// refuseSecurity keeps a tool from sending in the clear what was meant to be protected.
-func refuseSecurity(properties *cli.Properties) {
-	for _, key := range properties.Keys() {
-		switch family, _, _ := strings.Cut(strings.ToLower(key), "."); family {
-		case "security", "ssl", "sasl":
-			if key != "security.protocol" || !strings.EqualFold(properties.String(key, ""), "PLAINTEXT") {
-				properties.Refuse(key, plaintextOnly)
-			}
-		}
-	}
-}
-
 // probe makes sure that a bootstrap server answers, and then that a broker does
 // at the address that it advertises, which is where all later requests go.
 func (c *Client) probe(ctx context.Context, servers []string, patience time.Duration) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer within %v", patience))
 	defer cancel()
 
-	server, metadata, err := askAny(ctx, servers, c.SeedBrokers())
+	server, metadata, err := c.askAny(ctx, servers, c.SeedBrokers(),
+		"no broker answers at %s; start one, or give the host and port of its listener (not ZooKeeper's)")
 	if err != nil {
-		return fmt.Errorf("no broker answers at %w; start one, or give the host and port of its PLAINTEXT listener (not ZooKeeper's)", err)
+		return err
 	}
 	// The client goes back to its seeds at random, and a silent one would hold it up.
 	if err := c.UpdateSeedBrokers(server); err != nil {
@@ -128,14 +116,13 @@ func (c *Client) probe(ctx context.Context, servers []string, patience time.Dura
 		addresses = append(addresses, address(broker.Host, broker.Port))
 		brokers = append(brokers, c.Broker(int(broker.NodeID)))
 	}
-	if _, _, err := askAny(ctx, addresses, brokers); err != nil {
-		return fmt.Errorf("the cluster advertises %w; set advertised.listeners to an address that this machine can reach", err)
-	}
-	return nil
+	_, _, err = c.askAny(ctx, addresses, brokers, "the cluster advertises %s; set advertised.listeners to an address that this machine can reach")
+	return err
 }
 
 // askAny asks brokers side by side which brokers there are, and returns the first to answer.
-func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (string, *kmsg.MetadataResponse, error) {
+// If none does, and not for reasons of security, the addresses and their causes go into the format.
+func (c *Client) askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker, format string) (string, *kmsg.MetadataResponse, error) {
 	type answer struct {
 		from     int
 		metadata *kmsg.MetadataResponse
@@ -148,21 +135,27 @@ func askAny(ctx context.Context, addresses []string, brokers []*kgo.Broker) (str
 			answers <- answer{i, metadata, err}
 		}()
 	}
-	causes := make([]string, len(brokers))
+	failures := make([]error, len(brokers))
 	for range brokers {
 		a := <-answers
 		if a.err == nil {
 			return addresses[a.from], a.metadata, nil
 		}
-		if ctx.Err() != nil {
-			a.err = context.Cause(ctx)
+		if failures[a.from] = a.err; ctx.Err() != nil {
+			failures[a.from] = context.Cause(ctx)
 		}
-		causes[a.from] = fmt.Sprintf("%q (%s)", addresses[a.from], networkCause(a.err))
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return "", nil, ctx.Err()
 	}
-	return "", nil, errors.New(strings.Join(causes, ", "))
+	causes := make([]string, len(brokers))
+	for i, err := range failures {
+		if cause := c.security.diagnose(ctx, addresses[i], err); cause != nil {
+			return "", nil, fmt.Errorf("cannot connect to the broker at %q: %w", addresses[i], cause)
+		}
+		causes[i] = fmt.Sprintf("%q (%s)", addresses[i], networkCause(err))
+	}
+	return "", nil, fmt.Errorf(format, strings.Join(causes, ", "))
 }
 
 func address(host string, port int32) string {
@@ -172,7 +165,8 @@ func address(host string, port int32) string {
 // outages warns when a broker stops taking connections, once until it is back,
 // since the client retries in silence.
 type outages struct {
-	cmd *cobra.Command
+	cmd      *cobra.Command
+	security *security
 
 	mu       sync.Mutex
 	watching bool
@@ -190,10 +184,14 @@ func (o *outages) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ 
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	_, refused := errors.AsType[*net.OpError](err)
-	switch {
+	switch cause := o.security.refusal(err); {
 	case err == nil:
 		delete(o.down, broker.NodeID)
-	case o.watching && refused && !errors.Is(err, context.Canceled) && broker.NodeID >= 0 && !o.down[broker.NodeID]:
+	case !o.watching || broker.NodeID < 0 || o.down[broker.NodeID]:
+	case cause != nil:
+		o.down[broker.NodeID] = true
+		cli.Warn(o.cmd, "cannot connect to broker %d at %q: %v", broker.NodeID, address(broker.Host, broker.Port), cause)
+	case refused && !errors.Is(err, context.Canceled):
 		o.down[broker.NodeID] = true
 		cli.Warn(o.cmd, "cannot reach broker %d at %q (%s); retrying",
 			broker.NodeID, address(broker.Host, broker.Port), networkCause(err))

@@ -64,15 +64,15 @@ func TestWrongAdvertisedAddressIsNamed(t *testing.T) {
 
 func TestSecuritySettingsAreNeverIgnored(t *testing.T) {
 	addr := zktest.FreeAddr(t)
-	for _, property := range []string{"security.protocol=SASL_SSL", "sasl.jaas.config=hunter2", "SSL.key.password=hunter2"} {
+	for _, property := range []string{"Security.Protocol=SASL_SSL", "sasl.jaas.config=hunter2", "SSL.key.password=hunter2"} {
 		key, _, _ := strings.Cut(property, "=")
 		result := connect(t, addr, property)
-		result.Fails(t, key, "not supported")
+		result.Fails(t, key, "security.protocol is not set")
 		if strings.Contains(result.Err, "hunter2") {
 			t.Errorf("the secret was printed: %q", result.Err)
 		}
 	}
-	connect(t, "SSL://"+addr).Fails(t, "TLS")
+	connect(t, "SSL://"+addr).Fails(t, "security.protocol is not set")
 }
 
 func TestZooKeeperFailsOnlyIfEveryServerRefuses(t *testing.T) {

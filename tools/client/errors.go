@@ -16,18 +16,21 @@ import (
 
 // remedies follow the errors for which a broker sends no words of its own.
 var remedies = map[*kerr.Error]string{
-	kerr.UnknownTopicOrPartition:      "create it with kafka-topics.sh --create",
-	kerr.InvalidTopicException:        "use up to 249 letters, digits, '.', '_' and '-', and no internal topic",
-	kerr.InvalidReplicationFactor:     "start more brokers or lower the replication factor",
-	kerr.LeaderNotAvailable:           "start the brokers that hold the partition",
-	kerr.NotEnoughReplicas:            "start the missing replicas or lower min.insync.replicas",
-	kerr.NotEnoughReplicasAfterAppend: "start the missing replicas or lower min.insync.replicas",
-	kerr.MessageTooLarge:              "raise the topic's max.message.bytes",
-	kerr.RecordListTooLarge:           "raise the topic's segment.bytes",
-	kerr.InvalidRecord:                "a compacted topic needs keys (--property parse.key=true), else see the broker's log",
-	kerr.TopicDeletionDisabled:        "start the brokers with delete.topic.enable=true",
-	kerr.TopicAuthorizationFailed:     "ask for an ACL on the topic",
-	kerr.ClusterAuthorizationFailed:   "ask for an ACL on the cluster",
+	kerr.UnknownTopicOrPartition:            "create it with kafka-topics.sh --create",
+	kerr.InvalidTopicException:              "use up to 249 letters, digits, '.', '_' and '-', and no internal topic",
+	kerr.InvalidReplicationFactor:           "start more brokers or lower the replication factor",
+	kerr.LeaderNotAvailable:                 "start the brokers that hold the partition",
+	kerr.NotEnoughReplicas:                  "start the missing replicas or lower min.insync.replicas",
+	kerr.NotEnoughReplicasAfterAppend:       "start the missing replicas or lower min.insync.replicas",
+	kerr.MessageTooLarge:                    "raise the topic's max.message.bytes",
+	kerr.RecordListTooLarge:                 "raise the topic's segment.bytes",
+	kerr.InvalidRecord:                      "a compacted topic needs keys (--property parse.key=true), else see the broker's log",
+	kerr.TopicDeletionDisabled:              "start the brokers with delete.topic.enable=true",
+	kerr.TopicAuthorizationFailed:           "ask for an ACL on the topic",
+	kerr.ClusterAuthorizationFailed:         "ask for an ACL on the cluster",
+	kerr.GroupAuthorizationFailed:           "ask for an ACL on the group",
+	kerr.TransactionalIDAuthorizationFailed: "ask for an ACL on the transactional id",
+	kerr.SaslAuthenticationFailed:           "correct the user name and password",
 }
 
 // refusal is an error code with the broker's own explanation.

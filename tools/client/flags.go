@@ -72,10 +72,7 @@ func parseServers(list string) ([]string, error) {
 			continue
 		}
 		address := entry
-		if listener, rest, found := strings.Cut(entry, "://"); found {
-			if name := strings.ToUpper(listener); strings.Contains(name, "SSL") || strings.Contains(name, "SASL") {
-				return nil, fmt.Errorf("%q is not supported: %s", entry, plaintextOnly)
-			}
+		if _, rest, found := strings.Cut(entry, "://"); found {
 			address = rest
 		}
 		host, port, err := net.SplitHostPort(address)

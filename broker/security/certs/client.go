@@ -129,6 +129,9 @@ func hostNames(certificate *x509.Certificate) []string {
 	return altNames(certificate)
 }
 
+// ErrNoTLS is the refusal of a server that speaks something else.
+var ErrNoTLS = errors.New("it does not speak TLS; use the port of a TLS listener, or a security protocol without SSL")
+
 // Refusal returns the cause and remedy if err, from a handshake or the first request
 // after it, says that one end will not have the other. It returns nil for any other error.
 func (c *Credentials) Refusal(err error) error {
@@ -136,7 +139,7 @@ func (c *Credentials) Refusal(err error) error {
 		return cause
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return errors.New("it does not speak TLS; use the port of a TLS listener, or a security protocol without SSL")
+		return ErrNoTLS
 	}
 	alert, ok := remoteAlert(err)
 	switch aboutCertificate := strings.Contains(alert, "certificate"); {
