@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 
+	"gregor/tools/acls"
 	"gregor/tools/brokers"
 	"gregor/tools/cli"
 	"gregor/tools/configs"
@@ -37,6 +38,7 @@ func main() {
 		dumplog.Command(),
 		mirror.Command(),
 		configs.Command(),
+		acls.Command(),
 		reassign.Command(),
 		reassign.RebalanceCommand(),
 		reassign.DrainCommand(),

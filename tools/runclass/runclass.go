@@ -15,6 +15,7 @@ import (
 
 // commands are keyed without the package, which has changed from one release to another.
 var commands = map[string]string{
+	"AclCommand":                            "acls",
 	"BrokerApiVersionsCommand":              "broker-api-versions",
 	"ConfigCommand":                         "configs",
 	"ConsoleConsumer":                       "console-consumer",
