@@ -82,10 +82,12 @@ type Broker struct {
 	member    *membership
 	abandoned chan struct{}
 
-	certificates certificates
-	logins       api.Logins
-	acls         api.ACLs
-	quotas       api.ClientQuotas
+	certificates  certificates
+	logins        api.Logins
+	acls          api.ACLs
+	quotas        api.ClientQuotas
+	clientConfigs clientConfigs
+	refusals      refusalLog
 
 	controller   *controller.Controller
 	coordinators coordinators
@@ -176,7 +178,7 @@ func (b *Broker) serve() {
 		Settings: &b.settings, ClusterID: b.clusterID, Metadata: b.metadata, Replicas: b.replicas,
 		ZooKeeper: b.sessions.await, BrokerEpoch: b.member.epoch.Load, Abandoned: b.abandoned, Logger: b.logger,
 		Controller: b.controller, Groups: b.groups, Transactions: b.transactions,
-		CertificatePrincipal: b.certificates.principal, Logins: b.logins, ACLs: b.acls, ClientQuotas: b.quotas,
+		Halt: halt, CertificatePrincipal: b.certificates.principal, Logins: b.logins, ACLs: b.acls, ClientQuotas: b.quotas,
 	}
 	b.network = network.NewServer(&b.settings, server.Serve, b.logger)
 	for i, l := range b.listeners {
@@ -184,6 +186,13 @@ func (b *Broker) serve() {
 			Listener: l.Listener, Name: l.name, TLS: b.certificates.serverConfig(l.name), SASL: b.settings.Listeners[i].UsesSASL(),
 		})
 	}
+}
+
+// halt ends the process. An orderly stop could wait for ever on a lock that a panic left held, or record
+// half-changed logs as clean. A new goroutine panics, so that none of the caller's deferred calls runs.
+func halt(cause error) {
+	go func() { panic(cause) }()
+	select {}
 }
 
 func (b *Broker) awaitController(ctx context.Context) error {

@@ -95,7 +95,7 @@ func (b *Broker) logIn(ctx context.Context, conn net.Conn, address string) (net.
 
 // refused logs a cause that no retry will cure, since those who dial retry quietly, and returns it.
 func (b *Broker) refused(address string, cause error) error {
-	if b.certificates.refusals.isNews(address) {
+	if b.refusals.isNews(address) {
 		b.logger.Errorf("Cannot authenticate with the broker at %s: %v", address, cause)
 	}
 	return fmt.Errorf("cannot authenticate with %s: %w", address, cause)

@@ -17,7 +17,6 @@ const reloadInterval = time.Second
 type certificates struct {
 	byListener map[string]*certs.Listener
 	reloading  sync.WaitGroup
-	refusals   refusalLog
 }
 
 // loadCertificates runs before the broker opens anything else.

@@ -44,7 +44,7 @@ func ParsePrefix(b []byte, maxRequestBytes int) (length int, interBroker bool, e
 	case size > api.MaxBytes:
 		return 0, false, fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, api.MaxBytes)
 	}
-	return SizeBytes + size, api.InterBroker || api.isBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
+	return SizeBytes + size, api.InterBroker || api.IsBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
 }
 
 // Request is a request frame with its header parsed. ClientID and Body alias the frame.
@@ -61,7 +61,7 @@ type Request struct {
 func ParseRequest(frame []byte) (Request, error) {
 	r := kbin.Reader{Src: frame[SizeBytes:]}
 	request := Request{API: LookupAPI(kmsg.Key(r.Int16())), Version: r.Int16(), CorrelationID: r.Int32()}
-	if api := request.API; (request.Version < api.MinVersion || request.Version > api.MaxVersion) && !api.isBrokerVersion(request.Version) {
+	if api := request.API; (request.Version < api.MinVersion || request.Version > api.MaxVersion) && !api.IsBrokerVersion(request.Version) {
 		return request, fmt.Errorf("%w: %v, where %d to %d are served", ErrUnsupportedVersion, request, api.MinVersion, api.MaxVersion)
 	}
 	if clientIDLength := r.Int16(); clientIDLength > 0 {

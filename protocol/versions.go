@@ -96,7 +96,8 @@ func index(list []API) (byKey [kmsg.MaxKey + 1]*API) {
 	return byKey
 }
 
-func (api *API) isBrokerVersion(version int16) bool {
+// IsBrokerVersion reports whether this is the version that only brokers send.
+func (api *API) IsBrokerVersion(version int16) bool {
 	return version > 0 && version == api.BrokerVersion
 }
 

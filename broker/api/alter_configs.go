@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -87,7 +88,7 @@ func (s *session) changeConfigs(changes []configChange, validateOnly bool, answe
 }
 
 func (s *session) changeConfig(change configChange, validateOnly bool) error {
-	if err := checkOperations(change.operations); err != nil {
+	if err := cmp.Or(s.checkConfigs(change.resource), checkOperations(change.operations)); err != nil {
 		return err
 	}
 	return s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) error {

@@ -28,6 +28,13 @@ func (s *session) coordinator(keyType int8, key string) (int32, *kmsg.UpdateMeta
 	if keyType < 0 || int(keyType) >= len(coordinatorTopics) {
 		return 0, nil, protocol.Errorf(protocol.InvalidRequest, "there is no coordinator of type %d", keyType)
 	}
+	check := s.checkGroup
+	if coordinatorTopics[keyType] == admin.TransactionStateTopic {
+		check = s.checkTransactionalID
+	}
+	if err := check(key); err != nil {
+		return 0, nil, err
+	}
 	topic, err := s.coordinatorTopic(coordinatorTopics[keyType])
 	if err != nil {
 		return 0, nil, err

@@ -48,7 +48,7 @@ func (s *session) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg
 	var positions []int
 	for i, wanted := range requested {
 		topic, err := s.newTopic(wanted)
-		if outcomes[i].Err = cmp.Or(repeated[wanted.Topic], err); outcomes[i].Err == nil {
+		if outcomes[i].Err = cmp.Or(repeated[wanted.Topic], s.checkTopic(wanted.Topic), err); outcomes[i].Err == nil {
 			topics, positions = append(topics, topic), append(positions, i)
 		}
 	}
@@ -70,18 +70,26 @@ func (s *session) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg
 		answer.Topic = requested[i].Topic
 		err := cmp.Or(outcome.Err, unreached)
 		if err == nil {
-			answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = outcome.Topic.ID, int32(len(outcome.Topic.Replicas)), int16(len(outcome.Topic.Replicas[0]))
-			for _, entry := range settings.DescribeTopic(outcome.Config) {
-				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
-					Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,
-				})
-			}
+			s.describeCreated(&answer, outcome, settings)
 			if !request.ValidateOnly {
 				err = s.awaitLeaders(ctx, outcome.Topic, 0)
 			}
 		}
 		answer.ErrorCode, answer.ErrorMessage = int16(protocol.CodeOf(err)), protocol.MessageOf(err)
 		response.Topics = append(response.Topics, answer)
+	}
+}
+
+func (s *session) describeCreated(answer *kmsg.CreateTopicsResponseTopic, outcome admin.Created, settings *conf.Broker) {
+	if answer.TopicID = outcome.Topic.ID; !s.may(describeConfigs, kmsg.ACLResourceTypeTopic, answer.Topic) {
+		answer.ConfigErrorCode = int16(protocol.TopicAuthorizationFailed)
+		return
+	}
+	answer.NumPartitions, answer.ReplicationFactor = int32(len(outcome.Topic.Replicas)), int16(len(outcome.Topic.Replicas[0]))
+	for _, entry := range settings.DescribeTopic(outcome.Config) {
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,
+		})
 	}
 }
 
@@ -155,7 +163,7 @@ func (s *session) createPartitions(request *kmsg.CreatePartitionsRequest, respon
 	ctx, cancel := context.WithTimeout(s.ctx, millis(request.TimeoutMillis))
 	defer cancel()
 	for _, wanted := range requested {
-		err := repeated[wanted.Topic]
+		err := cmp.Or(repeated[wanted.Topic], s.checkTopic(wanted.Topic))
 		if err == nil {
 			err = s.addPartitions(ctx, request, wanted)
 		}

@@ -21,10 +21,13 @@ func (s *session) deleteRecords(request *kmsg.DeleteRecordsRequest, response *km
 	var begun []deletion
 	for _, topic := range request.Topics {
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+		denial := s.checkTopic(topic.Topic)
 		for i, wanted := range topic.Partitions {
 			partition, leader, err := s.leader(protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}, replica.AnyEpoch)
 			offset := wanted.Offset
-			if admin.IsInternal(topic.Topic) {
+			if denial != nil {
+				err = denial
+			} else if admin.IsInternal(topic.Topic) {
 				err = protocol.InvalidTopic
 			} else if err == nil {
 				offset, err = leader.DeleteBefore(offset)

@@ -84,6 +84,14 @@ func (s *session) doomedTopics(request *kmsg.DeleteTopicsRequest) (topics []doom
 			topic.err = protocol.Errorf(protocol.InvalidRequest, "give either a topic's name or its id")
 		case w.Topic == nil && topic.name == "":
 			topic.err = protocol.Errorf(protocol.UnknownTopicID, "no topic has the id %v", topic.id)
+		default:
+			topic.err = s.checkTopic(topic.name)
+		}
+		if topic.name != "" && !s.shows(kmsg.ACLResourceTypeTopic, topic.name) {
+			// The answer tells neither its id from its name, nor its name from its id.
+			if topic.name, topic.id = orEmpty(w.Topic), w.TopicID; w.Topic == nil {
+				topic.err = cmp.Or[error](topic.err, protocol.TopicAuthorizationFailed)
+			}
 		}
 		topics = append(topics, topic)
 	}

@@ -18,8 +18,10 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 		return err
 	}
 	var topics []string
-	for _, wanted := range request.Resources {
-		if wanted.ResourceType == kmsg.ConfigResourceTypeTopic && s.Metadata.Topic(wanted.ResourceName) != nil {
+	denials := make([]error, len(request.Resources))
+	for i, wanted := range request.Resources {
+		denials[i] = s.checkConfigs(resource{wanted.ResourceType, wanted.ResourceName})
+		if denials[i] == nil && wanted.ResourceType == kmsg.ConfigResourceTypeTopic && s.Metadata.Topic(wanted.ResourceName) != nil {
 			topics = append(topics, wanted.ResourceName)
 		}
 	}
@@ -34,11 +36,13 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 	})
 	slices.Sort(topics)
 
-	for _, wanted := range request.Resources {
+	for i, wanted := range request.Resources {
 		var entries []conf.Entry
 		var err error
-		switch name := wanted.ResourceName; wanted.ResourceType {
-		case kmsg.ConfigResourceTypeTopic:
+		switch name := wanted.ResourceName; {
+		case denials[i] != nil:
+			err = denials[i]
+		case wanted.ResourceType == kmsg.ConfigResourceTypeTopic:
 			if _, known := slices.BinarySearch(topics, name); !known {
 				if err = admin.CheckTopicName(name); err == nil {
 					err = protocol.Errorf(protocol.UnknownTopicOrPartition, "topic %q does not exist", name)
@@ -48,7 +52,7 @@ func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response
 					entries = settings.DescribeTopic(admin.WithRequiredConfig(name, stored.Found[name]))
 				}
 			}
-		case kmsg.ConfigResourceTypeBroker:
+		case wanted.ResourceType == kmsg.ConfigResourceTypeBroker:
 			if err = unreached; err == nil {
 				entries, err = describeBroker(settings, name)
 			}

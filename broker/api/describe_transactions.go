@@ -34,6 +34,9 @@ func (s *session) describeProducers(request *kmsg.DescribeProducersRequest, resp
 
 // replicaLog returns a follower's log too, since a transaction can hang in one replica alone.
 func (s *session) replicaLog(tp protocol.TopicPartition) (*storage.Log, error) {
+	if err := s.checkTopic(tp.Topic); err != nil {
+		return nil, err
+	}
 	p, hosted, err := s.leader(tp, replica.AnyEpoch)
 	if p == nil || hosted.Log() == nil {
 		return nil, err
@@ -44,13 +47,19 @@ func (s *session) replicaLog(tp protocol.TopicPartition) (*storage.Log, error) {
 func (s *session) describeTransactions(request *kmsg.DescribeTransactionsRequest, response *kmsg.DescribeTransactionsResponse) {
 	ids, _ := distinct(request.TransactionalIDs, func(id string) string { return id })
 	for _, id := range ids {
+		if err := s.checkTransactionalID(id); err != nil {
+			response.TransactionStates = append(response.TransactionStates, kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: errorCode(err)})
+			continue
+		}
 		t, err := s.Transactions.Describe(s.ctx, id)
 		answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: int16(protocol.CodeOf(err))}
 		if err == nil {
 			answer.State, answer.TimeoutMillis, answer.StartTimestamp = t.State.String(), t.TimeoutMillis, t.StartedMs
 			answer.ProducerID, answer.ProducerEpoch = t.Producer.ID, t.Producer.Epoch
 			for topic, partitions := range protocol.ByTopic(t.Partitions) {
-				answer.Topics = append(answer.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: partitions})
+				if s.shows(kmsg.ACLResourceTypeTopic, topic) {
+					answer.Topics = append(answer.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: partitions})
+				}
 			}
 		}
 		response.TransactionStates = append(response.TransactionStates, answer)
@@ -74,7 +83,7 @@ func (s *session) listTransactions(request *kmsg.ListTransactionsRequest, respon
 		t := all[id]
 		_, named := slices.BinarySearch(request.ProducerIDFilters, t.Producer.ID)
 		if (named || len(request.ProducerIDFilters) == 0) && (len(request.StateFilters) == 0 || slices.Contains(states, t.State.String())) &&
-			(request.DurationFilterMillis < 0 || nowMs-t.StartedMs > request.DurationFilterMillis) {
+			(request.DurationFilterMillis < 0 || nowMs-t.StartedMs > request.DurationFilterMillis) && s.shows(kmsg.ACLResourceTypeTransactionalId, id) {
 			response.TransactionStates = append(response.TransactionStates,
 				kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: t.Producer.ID, TransactionState: t.State.String()})
 		}

@@ -17,15 +17,7 @@ import (
 // An unclean election picks the live replica with the best log, where Kafka picks the first.
 
 func (s *session) electLeaders(request *kmsg.ElectLeadersRequest, response *kmsg.ElectLeadersResponse) {
-	var partitions []zkclient.TopicPartition
-	if request.Topics != nil {
-		partitions = []zkclient.TopicPartition{} // none, where nil is all
-	}
-	for _, topic := range request.Topics {
-		for _, partition := range topic.Partitions {
-			partitions = append(partitions, zkclient.TopicPartition{Topic: topic.Topic, Partition: partition})
-		}
-	}
+	partitions := electedPartitions(request)
 	var outcomes controller.Outcomes
 	var err error
 	if kind := controller.Election(request.ElectionType); kind == controller.PreferredElection || kind == controller.UncleanElection {
@@ -35,6 +27,22 @@ func (s *session) electLeaders(request *kmsg.ElectLeadersRequest, response *kmsg
 	} else {
 		err = protocol.Errorf(protocol.InvalidRequest, "there is no election of type %d", kind)
 	}
+	answerElections(response, partitions, outcomes, err)
+}
+
+func electedPartitions(request *kmsg.ElectLeadersRequest) (partitions []zkclient.TopicPartition) {
+	if request.Topics != nil {
+		partitions = []zkclient.TopicPartition{} // none, where nil is all
+	}
+	for _, topic := range request.Topics {
+		for _, partition := range topic.Partitions {
+			partitions = append(partitions, zkclient.TopicPartition{Topic: topic.Topic, Partition: partition})
+		}
+	}
+	return partitions
+}
+
+func answerElections(response *kmsg.ElectLeadersResponse, partitions []zkclient.TopicPartition, outcomes controller.Outcomes, err error) {
 	if err != nil {
 		// Version 0 has no field for an error of the whole request.
 		response.ErrorCode, outcomes = int16(protocol.CodeOf(err)), failAll(slices.Values(partitions), err)

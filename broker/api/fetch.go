@@ -74,6 +74,10 @@ func (s *session) serveFetch(raw protocol.Request) error {
 	if named > conf.MaxPartitionsPerFrame || len(f.set.byKey) > conf.MaxPartitionsPerFrame {
 		return fmt.Errorf("%v names more than %d partitions", raw, conf.MaxPartitionsPerFrame)
 	}
+	if follower && s.checkCluster() != nil {
+		s.conn.WriteFetch(raw.CorrelationID, refuseFollower(&f.request))
+		return nil
+	}
 	if f.set.wake == nil {
 		f.set.wake, f.timer = replica.NewWatcher(), time.NewTimer(0)
 	}
@@ -217,6 +221,9 @@ func (s *session) planFetch() (plan fetchPlan) {
 
 func (s *session) readForConsumer(it *fetchItem, read storage.Read, plan *fetchPlan) (err error) {
 	version := s.fetch.request.Version
+	if err := s.checkFetch(it.Topic); err != nil {
+		return err
+	}
 	if it.set.id != 0 {
 		it.observe(s.Replicas.Partition(it.TopicPartition))
 	}

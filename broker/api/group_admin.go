@@ -10,9 +10,6 @@ import (
 	"gregor/protocol"
 )
 
-// With no authorizer, a client may do everything that applies to a group.
-var groupOperations = operationSet(kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe)
-
 // distinctGroups keeps a request from multiplying its answer, or its work, by repeating a name.
 func distinctGroups(ids []string) []string {
 	ids, _ = distinct(ids, func(id string) string { return id })
@@ -23,7 +20,11 @@ func (s *session) describeGroups(request *kmsg.DescribeGroupsRequest, response *
 	ctx, cancel := s.withCommitTimeout()
 	defer cancel()
 	for _, id := range distinctGroups(request.Groups) {
-		d, err := s.Groups.Describe(ctx, id)
+		var d group.Description
+		err := s.checkGroup(id)
+		if err == nil {
+			d, err = s.Groups.Describe(ctx, id)
+		}
 		answer := kmsg.NewDescribeGroupsResponseGroup()
 		answer.Group, answer.ErrorCode = id, errorCode(err)
 		answer.State, answer.ProtocolType, answer.Protocol = string(d.State), d.ProtocolType, d.Protocol
@@ -34,7 +35,7 @@ func (s *session) describeGroups(request *kmsg.DescribeGroupsRequest, response *
 			})
 		}
 		if err == nil && request.IncludeAuthorizedOperations {
-			answer.AuthorizedOperations = groupOperations
+			answer.AuthorizedOperations = s.Authorizer.Operations(s.client, kmsg.ACLResourceTypeGroup, id)
 		}
 		response.Groups = append(response.Groups, answer)
 	}
@@ -48,7 +49,7 @@ func (s *session) listGroups(request *kmsg.ListGroupsRequest, response *kmsg.Lis
 		wanted[strings.ToLower(strings.TrimSpace(state))] = true
 	}
 	for _, g := range groups {
-		if len(wanted) == 0 || wanted[strings.ToLower(string(g.State))] {
+		if (len(wanted) == 0 || wanted[strings.ToLower(string(g.State))]) && s.shows(kmsg.ACLResourceTypeGroup, g.ID) {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{Group: g.ID, ProtocolType: g.ProtocolType, GroupState: string(g.State)})
 		}
 	}
@@ -59,7 +60,9 @@ func (s *session) deleteGroups(request *kmsg.DeleteGroupsRequest, response *kmsg
 	ids := distinctGroups(request.Groups)
 	marks, outcomes := make([]group.Mark, len(ids)), make([]error, len(ids))
 	for i, id := range ids {
-		marks[i], outcomes[i] = s.Groups.Delete(id)
+		if outcomes[i] = s.checkGroup(id); outcomes[i] == nil {
+			marks[i], outcomes[i] = s.Groups.Delete(id)
+		}
 	}
 	ctx, cancel := s.withCommitTimeout()
 	defer cancel()
@@ -69,8 +72,15 @@ func (s *session) deleteGroups(request *kmsg.DeleteGroupsRequest, response *kmsg
 }
 
 func (s *session) offsetDelete(request *kmsg.OffsetDeleteRequest, response *kmsg.OffsetDeleteResponse) {
+	if response.ErrorCode = errorCode(s.checkGroup(request.Group)); response.ErrorCode != 0 {
+		return
+	}
 	var partitions []protocol.TopicPartition
-	for _, topic := range request.Topics {
+	denials := make([]error, len(request.Topics))
+	for i, topic := range request.Topics {
+		if denials[i] = s.checkTopic(topic.Topic); denials[i] != nil {
+			continue
+		}
 		for _, p := range topic.Partitions {
 			partitions = append(partitions, protocol.TopicPartition{Topic: topic.Topic, Partition: p.Partition})
 		}
@@ -79,11 +89,15 @@ func (s *session) offsetDelete(request *kmsg.OffsetDeleteRequest, response *kmsg
 	if response.ErrorCode = errorCode(err); err != nil {
 		return
 	}
-	for _, topic := range request.Topics {
+	for i, topic := range request.Topics {
 		answer := kmsg.OffsetDeleteResponseTopic{Topic: topic.Topic}
-		for i, p := range topic.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: errorCode(outcomes[i])})
+		for _, p := range topic.Partitions {
+			outcome := denials[i]
+			if outcome == nil {
+				outcome, outcomes = outcomes[0], outcomes[1:]
+			}
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: errorCode(outcome)})
 		}
-		response.Topics, outcomes = append(response.Topics, answer), outcomes[len(topic.Partitions):]
+		response.Topics = append(response.Topics, answer)
 	}
 }

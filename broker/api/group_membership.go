@@ -31,8 +31,10 @@ func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinG
 	for _, p := range request.Protocols {
 		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
-	var answer group.Answer
-	s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Join(ctx, request.Group, join) })
+	answer := group.Answer{Err: s.checkGroup(request.Group)}
+	if answer.Err == nil {
+		s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Join(ctx, request.Group, join) })
+	}
 	if response.MemberID = answer.MemberID; answer.Err != nil {
 		response.ErrorCode, response.Generation = errorCode(answer.Err), -1
 		return
@@ -56,18 +58,27 @@ func (s *session) syncGroup(request *kmsg.SyncGroupRequest, response *kmsg.SyncG
 	for _, a := range request.GroupAssignment {
 		sync.Assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
 	}
-	var answer group.Answer
-	s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Sync(ctx, request.Group, sync) })
+	answer := group.Answer{Err: s.checkGroup(request.Group)}
+	if answer.Err == nil {
+		s.conn.UntilHangUp(func(ctx context.Context) { answer = s.Groups.Sync(ctx, request.Group, sync) })
+	}
 	if response.ErrorCode = errorCode(answer.Err); answer.Err == nil {
 		response.ProtocolType, response.Protocol, response.MemberAssignment = &answer.ProtocolType, &answer.Protocol, answer.Assignment
 	}
 }
 
 func (s *session) heartbeat(request *kmsg.HeartbeatRequest, response *kmsg.HeartbeatResponse) {
-	response.ErrorCode = errorCode(s.Groups.Heartbeat(request.Group, claim(request.Generation, request.MemberID, request.InstanceID)))
+	err := s.checkGroup(request.Group)
+	if err == nil {
+		err = s.Groups.Heartbeat(request.Group, claim(request.Generation, request.MemberID, request.InstanceID))
+	}
+	response.ErrorCode = errorCode(err)
 }
 
 func (s *session) leaveGroup(request *kmsg.LeaveGroupRequest, response *kmsg.LeaveGroupResponse) {
+	if response.ErrorCode = errorCode(s.checkGroup(request.Group)); response.ErrorCode != 0 {
+		return
+	}
 	var members []group.Identity
 	if request.Version < 3 {
 		members = append(members, group.Identity{MemberID: request.MemberID})

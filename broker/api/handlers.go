@@ -78,14 +78,20 @@ func fallible[Request kmsg.Request, Response kmsg.Response](answer func(*session
 			return err
 		}
 		// The answer may take a while, and must not hold up those before it.
-		if err := s.conn.Flush(); err != nil {
+		if err := s.beginAnswer(raw); err != nil {
 			return err
 		}
 		response := request.ResponseKind().(Response)
-		if err := answer(s, request, response); err != nil {
+		err := s.checkCluster()
+		if err != nil {
+			err = refuse(request, response, err)
+		} else {
+			err = answer(s, request, response)
+		}
+		if err != nil {
 			return fmt.Errorf("%v: %w", raw, err)
 		}
-		s.conn.Write(raw.CorrelationID, response)
+		s.respond(raw.CorrelationID, response)
 		return nil
 	}
 }

@@ -19,12 +19,15 @@ func (s *session) listOffsets(request *kmsg.ListOffsetsRequest, response *kmsg.L
 	for _, topic := range request.Topics {
 		answers := kmsg.NewListOffsetsResponseTopic()
 		answers.Topic = topic.Topic
+		denial := s.checkTopic(topic.Topic)
 		for _, wanted := range topic.Partitions {
 			tp := protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.Offset, answer.Timestamp, answer.LeaderEpoch = wanted.Partition, -1, -1, -1
-			err := error(protocol.InvalidRequest)
-			if times[tp] == 1 || request.Version == 0 {
+			err := denial
+			if err == nil && times[tp] > 1 && request.Version > 0 {
+				err = protocol.InvalidRequest
+			} else if err == nil {
 				err = s.listOffset(request, tp, wanted, &answer)
 			}
 			answer.ErrorCode = int16(codeFor(err, request.Version >= 3))

@@ -8,25 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/metadata"
+	"gregor/broker/security/acl"
 	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/zkclient"
 )
-
-// With no authorizer, a client may do everything that applies to a topic or to the cluster.
-var (
-	topicOperations = operationSet(kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate, kmsg.ACLOperationDelete,
-		kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs)
-	clusterOperations = operationSet(kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationClusterAction,
-		kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs, kmsg.ACLOperationIdempotentWrite)
-)
-
-func operationSet(operations ...kmsg.ACLOperation) (set int32) {
-	for _, operation := range operations {
-		set |= 1 << operation
-	}
-	return set
-}
 
 func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) error {
 	// Until the controller has spoken there is no broker to name, and clients take that as fatal.
@@ -35,7 +21,7 @@ func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.Metadat
 	if s.Metadata.Await(ctx, func() bool { return len(s.Metadata.Cluster().Brokers) > 0 }) != nil {
 		return errors.New("no controller has described the cluster yet")
 	}
-	topics, missing, err := s.requestedTopics(request)
+	topics, missing, denied, err := s.requestedTopics(request)
 	if err != nil {
 		return err
 	}
@@ -47,13 +33,15 @@ func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.Metadat
 		}
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
+		if response.AuthorizedOperations = 0; s.mayOnCluster(describe) {
+			response.AuthorizedOperations = s.Authorizer.Operations(s.client, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+		}
 	}
 	add := func(name string, code protocol.Code) *kmsg.MetadataResponseTopic {
 		answer := kmsg.NewMetadataResponseTopic()
 		answer.Topic, answer.ErrorCode, answer.IsInternal = &name, int16(code), admin.IsInternal(name)
-		if request.IncludeTopicAuthorizedOperations {
-			answer.AuthorizedOperations = topicOperations
+		if request.IncludeTopicAuthorizedOperations && code != protocol.TopicAuthorizationFailed {
+			answer.AuthorizedOperations = s.Authorizer.Operations(s.client, kmsg.ACLResourceTypeTopic, name)
 		}
 		response.Topics = append(response.Topics, answer)
 		return &response.Topics[len(response.Topics)-1]
@@ -65,34 +53,44 @@ func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.Metadat
 			answer.Partitions[i] = s.describePartition(cluster, &topic.Partitions[i], request.Version)
 		}
 	}
-	create := s.Settings.AutoCreateTopics && (request.Version < 4 || request.AllowAutoTopicCreation)
-	for i, code := range s.missingTopicCodes(missing, create) {
+	autoCreate := s.Settings.AutoCreateTopics && (request.Version < 4 || request.AllowAutoTopicCreation)
+	for i, code := range s.missingTopicCodes(missing, autoCreate) {
 		add(missing[i], code)
+	}
+	for _, name := range denied {
+		add(name, protocol.TopicAuthorizationFailed)
 	}
 	return nil
 }
 
-func (s *session) requestedTopics(request *kmsg.MetadataRequest) (topics []*metadata.Topic, missing []string, err error) {
+func (s *session) requestedTopics(request *kmsg.MetadataRequest) (topics []*metadata.Topic, missing, denied []string, err error) {
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		return s.Metadata.Topics(), nil, nil
+		for _, topic := range s.Metadata.Topics() {
+			if s.shows(kmsg.ACLResourceTypeTopic, topic.Name) {
+				topics = append(topics, topic)
+			}
+		}
+		return topics, nil, nil, nil
 	}
 	seen := map[string]bool{}
 	for _, wanted := range request.Topics {
 		if wanted.Topic == nil {
-			return nil, nil, errors.New("topics can be asked for by id only from version 12")
+			return nil, nil, nil, errors.New("topics can be asked for by id only from version 12")
 		}
 		name := *wanted.Topic
 		if seen[name] {
 			continue
 		}
 		seen[name] = true
-		if topic := s.Metadata.Topic(name); topic != nil {
+		if s.checkTopic(name) != nil {
+			denied = append(denied, name)
+		} else if topic := s.Metadata.Topic(name); topic != nil {
 			topics = append(topics, topic)
 		} else {
 			missing = append(missing, name)
 		}
 	}
-	return topics, missing, nil
+	return topics, missing, denied, nil
 }
 
 func (s *session) describePartition(cluster *metadata.Cluster, p *metadata.Partition, version int16) kmsg.MetadataResponseTopicPartition {
@@ -112,7 +110,7 @@ func (s *session) describePartition(cluster *metadata.Cluster, p *metadata.Parti
 }
 
 // missingTopicCodes says why each topic has no metadata, after starting to create them if it may.
-func (s *session) missingTopicCodes(names []string, create bool) []protocol.Code {
+func (s *session) missingTopicCodes(names []string, autoCreate bool) []protocol.Code {
 	codes := make([]protocol.Code, len(names))
 	var topics []admin.NewTopic
 	var positions []int
@@ -120,7 +118,9 @@ func (s *session) missingTopicCodes(names []string, create bool) []protocol.Code
 		switch {
 		case admin.CheckTopicName(name) != nil:
 			codes[i] = protocol.InvalidTopic
-		case create:
+		case autoCreate && s.checkTopicBy(rules[kmsg.CreateTopics], name) != nil:
+			codes[i] = protocol.TopicAuthorizationFailed
+		case autoCreate:
 			codes[i], topics, positions = protocol.LeaderNotAvailable, append(topics, s.defaultTopic(name)), append(positions, i)
 		default:
 			codes[i] = protocol.UnknownTopicOrPartition

@@ -47,9 +47,11 @@ func (s *session) stageCommit(raw protocol.Request) error {
 		}
 	}
 	staged := stagedCommit{correlationID: raw.CorrelationID, version: raw.Version, offsets: commit.Offsets}
-	if raw.Version == 0 {
+	switch staged.err = s.checkCommit(request.Group, commit.Offsets); {
+	case staged.err != nil:
+	case raw.Version == 0:
 		staged.err = s.commitToZooKeeper(request.Group, commit.Offsets)
-	} else {
+	default:
 		staged.mark, staged.err = s.Groups.Commit(request.Group, commit)
 	}
 	s.commits = append(s.commits, staged)
@@ -80,7 +82,7 @@ func (s *session) finishCommits() error {
 			}
 			response.Topics = append(response.Topics, topic)
 		}
-		s.conn.Write(c.correlationID, &response)
+		s.respond(c.correlationID, &response)
 	}
 	s.commits = nil
 	return err

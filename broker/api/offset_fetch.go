@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,13 +15,7 @@ import (
 
 func (s *session) offsetFetch(request *kmsg.OffsetFetchRequest, response *kmsg.OffsetFetchResponse) {
 	partitions := fetchedPartitions(request)
-	var offsets []group.Offset
-	var err error
-	if request.Version == 0 {
-		offsets, err = s.fetchFromZooKeeper(request.Group, partitions)
-	} else {
-		offsets, err = s.Groups.Fetch(s.ctx, request.Group, partitions, request.RequireStable)
-	}
+	offsets, err := s.fetchOffsets(request, partitions)
 	// Before version 2 only a partition can have an error.
 	if response.ErrorCode = errorCode(err); err != nil && request.Version >= 2 {
 		return
@@ -37,6 +32,26 @@ func (s *session) offsetFetch(request *kmsg.OffsetFetchRequest, response *kmsg.O
 		}
 		response.Topics = append(response.Topics, topic)
 	}
+}
+
+func (s *session) fetchOffsets(request *kmsg.OffsetFetchRequest, partitions []protocol.TopicPartition) (offsets []group.Offset, err error) {
+	switch err = s.checkGroup(request.Group); {
+	case err != nil:
+	case request.Version == 0:
+		offsets, err = s.fetchFromZooKeeper(request.Group, partitions)
+	default:
+		offsets, err = s.Groups.Fetch(s.ctx, request.Group, partitions, request.RequireStable)
+	}
+	if partitions == nil {
+		return slices.DeleteFunc(offsets, func(o group.Offset) bool { return !s.shows(kmsg.ACLResourceTypeTopic, o.Topic) }), err
+	}
+	for i, o := range offsets {
+		if denial := s.checkTopic(o.Topic); denial != nil {
+			offsets[i] = group.NoOffsets([]protocol.TopicPartition{o.TopicPartition})[0]
+			offsets[i].Err = denial
+		}
+	}
+	return offsets, err
 }
 
 // fetchedPartitions returns nil for all. It names each once, or a small request could have a vast answer.

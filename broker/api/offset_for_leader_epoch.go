@@ -10,14 +10,11 @@ import (
 func (s *session) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest, response *kmsg.OffsetForLeaderEpochResponse) {
 	for _, topic := range request.Topics {
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		denial := s.checkTopic(topic.Topic)
 		for _, wanted := range topic.Partitions {
-			found := protocol.EpochEnd{Epoch: -1, End: -1}
-			_, leader, err := s.leader(protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}, wanted.CurrentLeaderEpoch)
+			found, err := noEpochEnd, denial
 			if err == nil {
-				found = leader.Log().EndOfEpoch(wanted.LeaderEpoch)
-			}
-			if wanted.LeaderEpoch > found.Epoch && found.Epoch >= 0 && found.Epoch == leader.Epoch() {
-				found = protocol.EpochEnd{Epoch: -1, End: -1} // it has not begun
+				found, err = s.endOfEpoch(topic.Topic, wanted)
 			}
 			answers.Partitions = append(answers.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
 				Partition: wanted.Partition, ErrorCode: int16(protocol.CodeOf(err)), LeaderEpoch: found.Epoch, EndOffset: found.End,
@@ -25,4 +22,18 @@ func (s *session) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest
 		}
 		response.Topics = append(response.Topics, answers)
 	}
+}
+
+var noEpochEnd = protocol.EpochEnd{Epoch: -1, End: -1}
+
+func (s *session) endOfEpoch(topic string, wanted kmsg.OffsetForLeaderEpochRequestTopicPartition) (protocol.EpochEnd, error) {
+	_, leader, err := s.leader(protocol.TopicPartition{Topic: topic, Partition: wanted.Partition}, wanted.CurrentLeaderEpoch)
+	if err != nil {
+		return noEpochEnd, err
+	}
+	found := leader.Log().EndOfEpoch(wanted.LeaderEpoch)
+	if wanted.LeaderEpoch > found.Epoch && found.Epoch >= 0 && found.Epoch == leader.Epoch() {
+		return noEpochEnd, nil // it has not begun
+	}
+	return found, nil
 }

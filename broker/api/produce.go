@@ -75,6 +75,15 @@ func (s *session) stageProduce(raw protocol.Request) error {
 }
 
 func (s *session) admit(w *write, records []byte, version int16) error {
+	transactionalID := s.produces.request.TransactionalID
+	if len(transactionalID) > 0 && s.Authorizer != nil {
+		if err := s.checkTransactionalID(string(transactionalID)); err != nil {
+			return err
+		}
+	}
+	if err := s.checkTopic(w.Topic); err != nil {
+		return err
+	}
 	if w.Acks < replica.AcksAll || w.Acks > 1 {
 		return protocol.InvalidRequiredAcks
 	}
@@ -91,6 +100,9 @@ func (s *session) admit(w *write, records []byte, version int16) error {
 		return refusal{err}
 	}
 	if header, _ := record.ParseHeader(w.Batches); header.Transactional {
+		if len(transactionalID) == 0 && s.Authorizer != nil {
+			return protocol.TransactionalIDAuthorizationFailed
+		}
 		var needed bool
 		if w.Check, needed = leader.Log().BeginCheck(header.ProducerID, header.ProducerEpoch); needed {
 			s.produces.unchecked = append(s.produces.unchecked, w)

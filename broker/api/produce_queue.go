@@ -186,6 +186,13 @@ func (s *session) finishProduces() error {
 	return q.writeErr
 }
 
+// abandonProduces closes the connection, appends nothing more, and waits for the answering goroutine.
+func (s *session) abandonProduces() {
+	s.conn.Abort()
+	s.produces.staged = nil
+	_ = s.finishProduces()
+}
+
 func (s *session) answerPending() {
 	q := &s.produces
 	var batch []*produce
@@ -211,7 +218,8 @@ func (s *session) answerPending() {
 }
 
 // answerInOrder sends the answers that are ready before each wait, and the rest at the end.
-func (s *session) answerInOrder(batch []*produce) error {
+func (s *session) answerInOrder(batch []*produce) (err error) {
+	defer s.contain(&err)
 	for _, p := range batch {
 		if p.firstWaiting(0) >= 0 {
 			if err := s.conn.Flush(); err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/controller"
 	"gregor/protocol"
 	"gregor/zkclient"
 )
@@ -12,15 +13,24 @@ import (
 // A cancellation is refused if only the replicas that it would drop are live and in sync.
 
 func (s *session) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequest, response *kmsg.AlterPartitionAssignmentsResponse) {
+	targets := reassignmentTargets(request)
+	ctx, cancel := s.controllerDeadline(request.TimeoutMillis)
+	defer cancel()
+	outcomes, err := s.Controller.Reassign(ctx, targets)
+	answerReassignments(response, targets, outcomes, err)
+}
+
+func reassignmentTargets(request *kmsg.AlterPartitionAssignmentsRequest) zkclient.Targets {
 	targets := zkclient.Targets{}
 	for _, topic := range request.Topics {
 		for _, partition := range topic.Partitions {
 			targets[zkclient.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}] = partition.Replicas
 		}
 	}
-	ctx, cancel := s.controllerDeadline(request.TimeoutMillis)
-	defer cancel()
-	outcomes, err := s.Controller.Reassign(ctx, targets)
+	return targets
+}
+
+func answerReassignments(response *kmsg.AlterPartitionAssignmentsResponse, targets zkclient.Targets, outcomes controller.Outcomes, err error) {
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage, outcomes = int16(protocol.CodeOf(err)), protocol.MessageOf(err), failAll(maps.Keys(targets), err)
 	}

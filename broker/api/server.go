@@ -39,6 +39,8 @@ type Server struct {
 	// Abandoned is closed when the broker will wait no longer for writes that it has begun.
 	Abandoned <-chan struct{}
 	Logger    logrus.FieldLogger
+	// Halt stops the broker at once, as a crash would. It need not return.
+	Halt func(error)
 	// CertificatePrincipal names the client that showed a certificate on a listener. With nil it is anonymous.
 	CertificatePrincipal func(listener string, certificate *x509.Certificate) (security.Principal, error)
 
@@ -51,6 +53,7 @@ type Server struct {
 
 // withZooKeeper runs use with the broker's session, for at most timeout.
 func (s *session) withZooKeeper(timeout time.Duration, use func(context.Context, *zkclient.Session) error) error {
+	defer s.throttle.clock.pause()()
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	zk, err := s.ZooKeeper(ctx)

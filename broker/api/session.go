@@ -23,6 +23,8 @@ type session struct {
 
 	client security.Client
 	login  login
+	// rule is that of the request being handled.
+	rule *rule
 
 	// clientID is that of the request being handled, and aliases its frame.
 	clientID []byte
@@ -46,6 +48,15 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 		return err
 	}
 	s.client = security.Client{Principal: principal, Host: conn.ClientHost()}
+	if err = s.serve(); errors.Is(err, errPanicked) {
+		s.abandonProduces()
+	}
+	return err
+}
+
+func (s *session) serve() (err error) {
+	defer s.contain(&err)
+	conn := s.conn
 	for {
 		err := conn.Await()
 		for err == nil {
@@ -85,6 +96,9 @@ func (s *session) handle(frame []byte) error {
 	request, err := protocol.ParseRequest(frame)
 	if err == nil {
 		err = s.requireLogin(request)
+	}
+	if err == nil {
+		err = s.findRule(request)
 	}
 	if s.clientID = request.ClientID; err != nil || request.API.Key != kmsg.OffsetCommit {
 		if err := s.finishCommits(); err != nil {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,7 +28,13 @@ func transactionCode(err error, knowsFenced bool) int16 {
 func (s *session) initProducerID(request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) {
 	caller, given := txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, txn.NoProducer
 	var err error
+	if request.TransactionalID != nil {
+		err = s.checkTransactionalID(*request.TransactionalID)
+	} else {
+		err = s.checkIdempotence()
+	}
 	switch {
+	case err != nil:
 	case (caller.ID == txn.NoProducer.ID) != (caller.Epoch == txn.NoProducer.Epoch):
 		err = protocol.InvalidRequest
 	case request.TransactionalID != nil:
@@ -48,16 +55,22 @@ func (s *session) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest, re
 		return
 	}
 	var partitions []protocol.TopicPartition
-	var err error
-	unknown := map[protocol.TopicPartition]bool{}
+	refusals := map[protocol.TopicPartition]error{}
+	err := s.checkTransactionalID(request.TransactionalID)
 	for _, topic := range request.Topics {
-		known := s.Metadata.Topic(topic.Topic)
+		if err != nil {
+			break
+		}
+		known, denial := s.Metadata.Topic(topic.Topic), s.checkTopic(topic.Topic)
 		for _, partition := range topic.Partitions {
 			tp := protocol.TopicPartition{Topic: topic.Topic, Partition: partition}
-			if partitions = append(partitions, tp); known.Partition(partition) == nil {
-				unknown[tp], err = true, protocol.OperationNotAttempted
+			if partitions = append(partitions, tp); denial != nil || known.Partition(partition) == nil {
+				refusals[tp] = cmp.Or[error](denial, protocol.UnknownTopicOrPartition)
 			}
 		}
+	}
+	if len(refusals) > 0 {
+		err = protocol.OperationNotAttempted
 	}
 	if err == nil {
 		err = s.Transactions.Add(s.ctx, request.TransactionalID, txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, partitions)
@@ -65,10 +78,7 @@ func (s *session) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest, re
 	for _, topic := range request.Topics {
 		answers := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
-			code := transactionCode(err, request.Version >= 2)
-			if unknown[protocol.TopicPartition{Topic: topic.Topic, Partition: partition}] {
-				code = int16(protocol.UnknownTopicOrPartition)
-			}
+			code := transactionCode(cmp.Or(refusals[protocol.TopicPartition{Topic: topic.Topic, Partition: partition}], err), request.Version >= 2)
 			answers.Partitions = append(answers.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: partition, ErrorCode: code})
 		}
 		response.Topics = append(response.Topics, answers)
@@ -101,6 +111,10 @@ func (s *session) vouch(asked kmsg.AddPartitionsToTxnRequestTransaction) kmsg.Ad
 }
 
 func (s *session) addOffsetsToTxn(request *kmsg.AddOffsetsToTxnRequest, response *kmsg.AddOffsetsToTxnResponse) {
+	if err := cmp.Or(s.checkTransactionalID(request.TransactionalID), s.checkGroup(request.Group)); err != nil {
+		response.ErrorCode = errorCode(err)
+		return
+	}
 	topic, err := s.coordinatorTopic(admin.OffsetsTopic)
 	if err == nil {
 		tp := protocol.TopicPartition{Topic: topic.Name, Partition: coordinator.PartitionOf(request.Group, len(topic.Partitions))}
@@ -110,22 +124,29 @@ func (s *session) addOffsetsToTxn(request *kmsg.AddOffsetsToTxnRequest, response
 }
 
 func (s *session) endTxn(request *kmsg.EndTxnRequest, response *kmsg.EndTxnResponse) {
-	err := s.Transactions.End(s.ctx, request.TransactionalID, txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, request.Commit)
+	err := s.checkTransactionalID(request.TransactionalID)
+	if err == nil {
+		err = s.Transactions.End(s.ctx, request.TransactionalID, txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, request.Commit)
+	}
 	response.ErrorCode = transactionCode(err, request.Version >= 2)
 }
 
 func (s *session) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest, response *kmsg.WriteTxnMarkersResponse) {
 	for _, wanted := range request.Markers {
 		outcomes := s.Transactions.WriteMarkers(s.ctx, &wanted)
-		written := kmsg.WriteTxnMarkersResponseMarker{ProducerID: wanted.ProducerID}
-		for _, topic := range wanted.Topics {
-			answers := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
-			for _, partition := range topic.Partitions {
-				code := protocol.CodeOf(outcomes[protocol.TopicPartition{Topic: topic.Topic, Partition: partition}])
-				answers.Partitions = append(answers.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: partition, ErrorCode: int16(code)})
-			}
-			written.Topics = append(written.Topics, answers)
-		}
-		response.Markers = append(response.Markers, written)
+		response.Markers = append(response.Markers, markerAnswer(&wanted, func(tp protocol.TopicPartition) error { return outcomes[tp] }))
 	}
+}
+
+func markerAnswer(wanted *kmsg.WriteTxnMarkersRequestMarker, outcome func(protocol.TopicPartition) error) kmsg.WriteTxnMarkersResponseMarker {
+	written := kmsg.WriteTxnMarkersResponseMarker{ProducerID: wanted.ProducerID}
+	for _, topic := range wanted.Topics {
+		answers := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
+		for _, partition := range topic.Partitions {
+			code := protocol.CodeOf(outcome(protocol.TopicPartition{Topic: topic.Topic, Partition: partition}))
+			answers.Partitions = append(answers.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: partition, ErrorCode: int16(code)})
+		}
+		written.Topics = append(written.Topics, answers)
+	}
+	return written
 }

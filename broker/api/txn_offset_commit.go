@@ -35,6 +35,12 @@ func (s *session) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest, response
 }
 
 func (s *session) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, offsets []group.Offset) error {
+	if err := s.checkTransactionalID(request.TransactionalID); err != nil {
+		return err
+	}
+	if err := s.checkCommit(request.Group, offsets); err != nil {
+		return err
+	}
 	if request.Group == "" {
 		return protocol.InvalidGroupID
 	}

@@ -45,6 +45,8 @@ type Commit struct {
 // Vet returns why an offset cannot be committed, or else its topic.
 func (c *Coordinator) Vet(o *Offset) (*metadata.Topic, error) {
 	switch t := c.metadata.Topic(o.Topic); {
+	case o.Err != nil:
+		return nil, o.Err
 	case t.Partition(o.Partition) == nil:
 		return nil, protocol.UnknownTopicOrPartition
 	case len(o.Metadata) > min(c.settings.MaxMetadataBytes, protocol.MaxStringBytes):

@@ -26,7 +26,13 @@ type Conn struct {
 // Dial connects to the broker until the test ends.
 func (b Broker) Dial(t *testing.T) *Conn {
 	t.Helper()
-	socket, err := net.DialTimeout("tcp", b.Addr(), Patience)
+	return Dial(t, b.Addr())
+}
+
+// Dial connects to a listener until the test ends.
+func Dial(t *testing.T, address string) *Conn {
+	t.Helper()
+	socket, err := net.DialTimeout("tcp", address, Patience)
 	Must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	return &Conn{t: t, socket: socket}
