@@ -21,8 +21,12 @@ func (b *Broker) startZooKeeper() error {
 		return err
 	}
 	listen := b.settings.ZooKeeper.EmbeddedListen
+	cfg := embedded.Config{Listen: listen, Dir: dir, Privacy: embedded.Public, Secrets: b.settings.ZooKeeper.Credentials, Logger: b.logger}
+	if b.settings.ZooKeeper.Private {
+		cfg.Privacy = embedded.Private
+	}
 	err = outlastDying(b.life, syscall.EADDRINUSE, func() (err error) {
-		b.zooKeeper, err = embedded.Start(embedded.Config{Listen: listen, Dir: dir, Logger: b.logger})
+		b.zooKeeper, err = embedded.Start(cfg)
 		return err
 	})
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -30,7 +34,10 @@ func (b *Broker) startZooKeeper() error {
 	} else if err != nil {
 		return fmt.Errorf("the embedded ZooKeeper cannot start: %w", err)
 	}
-	b.settings.ZooKeeper.Connect = b.zooKeeper.Addr()
+	b.settings.ZooKeeper.Connect, b.settings.ZooKeeper.Secret = b.zooKeeper.Addr(), b.zooKeeper.Secret()
+	if b.zooKeeper.Secret() != "" {
+		b.logger.Infof("The embedded ZooKeeper is private; tools reach it with --zookeeper embedded:%s", dir)
+	}
 	go func() {
 		<-b.zooKeeper.Done()
 		b.end(fmt.Errorf("the embedded ZooKeeper stopped: %w", b.zooKeeper.Err()))
@@ -58,35 +65,76 @@ func (b *Broker) zooKeeperDir() (string, error) {
 }
 
 func (b *Broker) connect(ctx context.Context) (*zkclient.Session, error) {
-	servers, chroot, err := conf.ParseZooKeeperConnect(b.settings.ZooKeeper.Connect)
+	settings := b.settings.ZooKeeper
+	servers, chroot, err := conf.ParseZooKeeperConnect(settings.Connect)
 	if err != nil {
 		return nil, err
 	}
-	return zkclient.Connect(ctx, zkclient.Config{
+	cfg := zkclient.Config{
 		Servers: servers, Chroot: chroot, CreateChroot: !b.hasHistory(),
-		SessionTimeout: b.settings.ZooKeeper.SessionTimeout, ConnectionTimeout: b.settings.ZooKeeper.ConnectionTimeout,
-		Dial: b.options.Dial, Logger: b.logger,
-	})
+		SessionTimeout: settings.SessionTimeout, ConnectionTimeout: settings.ConnectionTimeout,
+		Credentials: settings.Credentials, Secret: settings.Secret,
+		Remedy: "set zookeeper.digest.credentials to the user:password of the znodes' owner, or open them with zookeeper-security-migration.sh",
+		Dial:   b.options.Dial, Logger: b.logger,
+	}
+	if settings.SetACL {
+		cfg.Ownership = zkclient.Own
+	}
+	return zkclient.Connect(ctx, cfg)
 }
 
 // liveSession returns the broker's session, after replacing it if it has ended.
-func (b *Broker) liveSession(ctx context.Context) (*zkclient.Session, error) {
+func (b *Broker) liveSession(ctx context.Context) (_ *zkclient.Session, err error) {
+	defer func() {
+		if errors.Is(err, zkclient.ErrDenied) {
+			err = refusal{err}
+		}
+	}()
 	if current, _ := b.sessions.get(); current != nil && current.Err() == nil {
-		return current, nil
+		return current, current.CheckAccess(ctx)
 	}
 	session, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Once the broker knows its cluster, a new session must find the same one.
-	if b.clusterID != "" {
-		if _, err := b.checkCluster(ctx, session); err != nil {
-			session.Close()
-			return nil, err
-		}
+	if err := b.vet(ctx, session); err != nil {
+		session.Close()
+		return nil, err
 	}
 	b.sessions.set(session)
 	return session, nil
+}
+
+// vet makes sure that a new session has a tree that the broker can work in.
+func (b *Broker) vet(ctx context.Context, session *zkclient.Session) error {
+	if err := session.CheckAccess(ctx); err != nil {
+		return err
+	}
+	starting := b.clusterID == ""
+	if starting && !b.settings.ZooKeeper.SetACL {
+		return nil
+	}
+	// A later session must find the same cluster, and a first one must not lock another's.
+	if _, err := b.checkCluster(ctx, session); err != nil || !starting {
+		return err
+	}
+	return b.secureTree(ctx, session)
+}
+
+// secureTree makes zookeeper.set.acl hold for the znodes that were there before it was set.
+func (b *Broker) secureTree(ctx context.Context, session *zkclient.Session) error {
+	done, err := session.Secure(ctx, false)
+	if err != nil {
+		return fmt.Errorf("zookeeper.set.acl: %w", err)
+	}
+	if done.Changed > 0 {
+		b.logger.Infof("Secured %d znodes, as zookeeper.set.acl is set", done.Changed)
+	}
+	if done.Neighbour != "" {
+		b.logger.Warnf("ZooKeeper's root is not protected, as it also holds %q, so anyone can create and delete znodes such as /controller: "+
+			"use a chroot, or lock the root with zookeeper-security-migration.sh", done.Neighbour)
+	}
+	return nil
 }
 
 // acrossSessions runs a step of the start, and again in a new session if it fails for an expiry.

@@ -44,6 +44,8 @@ type ZooKeeper struct {
 	ConnectionTimeout time.Duration
 	Credentials       []string // each user:password
 	SetACL            bool
+	// Private closes the embedded server to all but the broker, as it would be a way around the broker's own checks.
+	Private bool
 	// Secret admits a client to a private embedded server. The broker fills it in.
 	Secret string
 }
@@ -97,11 +99,17 @@ func ParseZooKeeperConnect(connect string) (hosts []string, chroot string, err e
 }
 
 func (r *reader) resolveZooKeeper(b *Broker) (err error) {
-	b.ZooKeeper, err = r.zooKeeper()
+	b.ZooKeeper, err = r.zooKeeper(r.tellsClientsApart(b))
 	return err
 }
 
-func (r *reader) zooKeeper() (ZooKeeper, error) {
+func (r *reader) tellsClientsApart(b *Broker) bool {
+	return b.Authorizer.Enabled || slices.ContainsFunc(b.Listeners, func(l Listener) bool {
+		return l.UsesSASL() || l.UsesTLS() && r.forListener(l.Name).text("ssl.client.auth") != "none"
+	})
+}
+
+func (r *reader) zooKeeper(secured bool) (ZooKeeper, error) {
 	z := ZooKeeper{
 		EmbeddedListen: r.text("zookeeper.embedded.listen"),
 		SessionTimeout: r.millis("zookeeper.session.timeout.ms"),
@@ -119,9 +127,10 @@ func (r *reader) zooKeeper() (ZooKeeper, error) {
 	case "":
 		return z, errors.New("zookeeper.connect is not set: name your ZooKeeper servers, or use zookeeper.connect=embedded on a single machine")
 	case embedded:
-		z.Embedded = true
-		host, _, _ := parseHostPort(z.EmbeddedListen)
-		r.warnIfExposed("zookeeper.embedded.listen", host)
+		z.Embedded, z.Private = true, secured
+		if host, _, _ := parseHostPort(z.EmbeddedListen); !z.Private {
+			r.warnIfExposed("zookeeper.embedded.listen", host)
+		}
 	default:
 		z.Connect = connect
 		// Kafka reads "a/kafka,b/kafka" the same way, so a cluster's znodes may really be there.

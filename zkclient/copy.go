@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/go-zookeeper/zk"
 )
 
 // unfinishedCopyPath marks a tree that is being copied into, and names the cluster that it is for.
@@ -18,6 +20,8 @@ const unfinishedCopyPath = "/gregor_unfinished_copy"
 type Tree struct {
 	// nodes has parents first. clusterIDs are apart, since a broker with data refuses a tree that lacks its id.
 	nodes, clusterIDs []node
+	// acls are by path, the root's among them.
+	acls map[string][]zk.ACL
 }
 
 // Len returns the number of znodes.
@@ -43,7 +47,13 @@ func (s *Session) ReadTree(ctx context.Context) (tree Tree, err error) {
 	if err != nil {
 		return tree, err
 	}
+	guards, err := readEach(ctx, append(slices.Clip(paths), "/"), s.getACL)
+	if err != nil {
+		return tree, err
+	}
+	tree.acls = map[string][]zk.ACL{"/": guards.Found["/"].acl}
 	for _, path := range paths {
+		tree.acls[path] = guards.Found[path].acl
 		switch n := read.Found[path]; {
 		case read.Unreadable[path] != nil:
 			return tree, read.Unreadable[path]
@@ -58,6 +68,45 @@ func (s *Session) ReadTree(ctx context.Context) (tree Tree, err error) {
 		return tree, errors.New("it holds no cluster")
 	}
 	return tree, nil
+}
+
+// Secure gives the open znodes of the tree's clusters the ACLs of zookeeper.set.acl, for the session's credentials.
+func (t Tree) Secure(s *Session) error {
+	if len(s.self) == 0 {
+		return ErrNoCredentials
+	}
+	for _, id := range t.clusterIDs {
+		chroot := strings.TrimSuffix(id.path, clusterIDPath)
+		for path, acl := range t.acls {
+			if isWithin(path, chroot) && isOpen(acl) {
+				t.acls[path] = s.self.aclOf(strings.TrimPrefix(path, chroot))
+			}
+		}
+	}
+	return nil
+}
+
+// ExposesSecrets reports whether anyone could read the credentials of a cluster in the tree.
+func (t Tree) ExposesSecrets() bool {
+	return slices.ContainsFunc(t.clusterIDs, func(id node) bool {
+		return isOpen(t.acls[strings.TrimSuffix(id.path, clusterIDPath)+witnessPath])
+	})
+}
+
+func (t Tree) createOp(n node) op {
+	return op{kind: opCreate, path: n.path, data: n.data, acl: t.acls[n.path]}
+}
+
+// checkOwner refuses, before anything is written, a tree whose ACLs would lock the session out halfway.
+func (s *Session) checkOwner(tree Tree) error {
+	for _, n := range tree.nodes {
+		acl := tree.acls[n.path]
+		admits := func(entry zk.ACL) bool { return entry.Scheme != "digest" || slices.Contains(s.self, entry) }
+		if o := ownersIn(acl); len(o) > 0 && !slices.ContainsFunc(o, admits) {
+			return s.notOurs(n.path, o)
+		}
+	}
+	return nil
 }
 
 // isNotice reports a znode that is only for brokers which are running. In another server its number would be given out again.
@@ -75,15 +124,18 @@ func withoutBrokerEpochs(n node) node {
 	return n
 }
 
-// WriteTree creates the tree's znodes, checks them, and only then makes them a cluster.
+// WriteTree creates the tree's znodes with their ACLs, checks them, and only then makes them a cluster.
 // It overwrites nothing but what an earlier call left unfinished. progress is told how many more are written.
 func (s *Session) WriteTree(ctx context.Context, tree Tree, progress func(znodes int)) error {
+	if err := s.checkOwner(tree); err != nil {
+		return err
+	}
 	if err := s.makeRoomFor(ctx, tree); err != nil {
 		return err
 	}
 	var ops []op
 	for _, n := range tree.nodes {
-		ops = append(ops, createOp(n.path, n.data))
+		ops = append(ops, tree.createOp(n))
 		// This one's version is the counter of generated broker ids.
 		for version := int32(0); version < n.stat.Version && strings.HasSuffix(n.path, brokerSequencePath); version++ {
 			ops = append(ops, setOp(n.path, n.data, version))
@@ -101,9 +153,15 @@ func (s *Session) WriteTree(ctx context.Context, tree Tree, progress func(znodes
 			return fmt.Errorf("%q changed during the copy", n.path)
 		}
 	}
+	// The ensemble's own root is not ours to close.
+	if root := tree.acls["/"]; s.chroot != "" && !isOpen(root) {
+		if _, err := s.Raw().SetACL(ctx, "/", root, anyVersion); err != nil {
+			return fmt.Errorf("set the ACL of the chroot: %w", s.explain(err))
+		}
+	}
 	ops = []op{deleteOp(unfinishedCopyPath, anyVersion)}
 	for _, n := range tree.clusterIDs {
-		ops = append(ops, createOp(n.path, n.data))
+		ops = append(ops, tree.createOp(n))
 	}
 	_, err = s.commit(ctx, ops...)
 	return err

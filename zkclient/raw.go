@@ -79,6 +79,9 @@ func (r Raw) AddAuth(ctx context.Context, scheme string, credentials []byte) err
 // DefaultACL returns the ACL that the typed calls would give a new znode.
 func (r Raw) DefaultACL(ctx context.Context, path string) ([]zk.ACL, error) {
 	o, err := r.s.ownersOfNew(ctx)
+	if errors.Is(err, ErrDenied) {
+		return openACL, nil // The cluster is another's, so ZooKeeper allows only what is outside it.
+	}
 	return o.aclOf(path), err
 }
 

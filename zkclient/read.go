@@ -126,7 +126,7 @@ func (s *Session) get(ctx context.Context, path string) (node, error) {
 
 func (s *Session) children(ctx context.Context, path string) ([]string, error) {
 	names, err := call(ctx, s, func() ([]string, error) {
-		names, _, err := s.conn.Children(s.chroot + path)
+		names, _, err := s.conn.Children(s.rooted(path))
 		return names, err
 	})
 	if errors.Is(err, zk.ErrNoNode) {

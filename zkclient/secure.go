@@ -16,6 +16,18 @@ var clusterRoots = []string{
 	producerIDBlockPath, logDirNoticesPath, "/migration",
 }
 
+// ErrNoCredentials refuses to secure a tree for nobody.
+var ErrNoCredentials = errors.New("znodes cannot be secured without credentials")
+
+// HoldsCluster reports whether a broker or a tool has begun a cluster here.
+func (s *Session) HoldsCluster(ctx context.Context) (bool, error) {
+	_, err := s.getACL(ctx, witnessPath)
+	if isAbsent(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // Secured is what Secure did.
 type Secured struct {
 	// Changed counts the znodes that had another ACL.
@@ -28,7 +40,7 @@ type Secured struct {
 // Unless evenShared is set, it spares ZooKeeper's own root if that has other users.
 func (s *Session) Secure(ctx context.Context, evenShared bool) (done Secured, err error) {
 	if len(s.self) == 0 {
-		return done, errors.New("a tree cannot be secured without credentials")
+		return done, ErrNoCredentials
 	}
 	if s.chroot == "" && !evenShared {
 		if done.Neighbour, err = s.neighbour(ctx); err != nil {

@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -20,23 +22,54 @@ import (
 // zooKeeperTimeout is short, as a broker's port given by mistake stays silent.
 const zooKeeperTimeout = 5 * time.Second
 
-// ConnectZooKeeper opens a session from the value of --zookeeper. Unlike a
-// broker, it does not wait for servers to come up: if all refuse, it fails at once.
+// GiveZooKeeperCredentials is the remedy for a tool that lacks them.
+const GiveZooKeeperCredentials = "set " + conf.ZooKeeperCredentialsFileVariable + " to a file with the brokers' user:password"
+
+// ConnectZooKeeper opens a session from the value of --zookeeper, with the environment's credentials.
+// Unlike a broker, it does not wait for servers to come up: if all refuse, it fails at once.
 func ConnectZooKeeper(ctx context.Context, connect string) (*zkclient.Session, error) {
-	return connectZooKeeper(ctx, connect, false)
+	return ConnectZooKeeperWith(ctx, connect, zkclient.Config{})
 }
 
 // ConnectZooKeeperCreating is ConnectZooKeeper that creates the chroot if need be.
 func ConnectZooKeeperCreating(ctx context.Context, connect string) (*zkclient.Session, error) {
-	return connectZooKeeper(ctx, connect, true)
+	return ConnectZooKeeperWith(ctx, connect, zkclient.Config{CreateChroot: true})
 }
 
-func connectZooKeeper(ctx context.Context, connect string, createChroot bool) (*zkclient.Session, error) {
-	servers, chroot, err := conf.ParseZooKeeperConnect(connect)
+// NamingZooKeeperAs rewords a failure to connect for a command that has no --zookeeper.
+func NamingZooKeeperAs(name string, err error) error {
+	return errors.New(strings.ReplaceAll(err.Error(), "--zookeeper", name))
+}
+
+// ConnectZooKeeperWith is ConnectZooKeeper with the caller's CreateChroot and timeouts.
+// A caller that gives a ConnectionTimeout waits that long for servers to come up.
+func ConnectZooKeeperWith(ctx context.Context, connect string, cfg zkclient.Config) (_ *zkclient.Session, err error) {
+	if cfg.Credentials, err = conf.ZooKeeperCredentials(os.Getenv); err != nil {
+		return nil, err
+	}
+	cfg.Servers, cfg.Chroot, err = conf.ParseZooKeeperConnect(connect)
+	// A host may be called embedded.
+	if dir, isStore := strings.CutPrefix(connect, storePrefix); isStore && err != nil {
+		err = reachStore(&cfg, dir)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--zookeeper: %w", err)
 	}
-	servers = slices.Compact(slices.Sorted(slices.Values(servers)))
+	silent := logrus.New()
+	silent.SetOutput(io.Discard)
+	cfg.Logger, cfg.Ownership = silent, zkclient.OwnIfNew
+	if cfg.Remedy = GiveZooKeeperCredentials; len(cfg.Credentials) > 0 {
+		cfg.Remedy = "check that " + conf.ZooKeeperCredentialsVariable + "[_FILE] gives the brokers' user:password"
+	}
+	cfg.Remedy += ", or give " + storePrefix + "LOG_DIR as the address of a broker's embedded ZooKeeper"
+	if cfg.ConnectionTimeout > 0 {
+		return zkclient.Connect(ctx, cfg)
+	}
+	return connectAtOnce(ctx, cfg)
+}
+
+func connectAtOnce(ctx context.Context, cfg zkclient.Config) (*zkclient.Session, error) {
+	servers := slices.Compact(slices.Sorted(slices.Values(cfg.Servers)))
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 
@@ -57,15 +90,6 @@ func connectZooKeeper(ctx context.Context, connect string, createChroot bool) (*
 		}
 		return nil, err
 	}
-
-	silent := logrus.New()
-	silent.SetOutput(io.Discard)
-	return zkclient.Connect(ctx, zkclient.Config{
-		Servers:           servers,
-		Chroot:            chroot,
-		CreateChroot:      createChroot,
-		ConnectionTimeout: zooKeeperTimeout,
-		Dial:              dial,
-		Logger:            silent,
-	})
+	cfg.Servers, cfg.ConnectionTimeout, cfg.Dial = servers, zooKeeperTimeout, dial
+	return zkclient.Connect(ctx, cfg)
 }

@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gregor/conf"
 	"gregor/protocol"
 	"gregor/tools/cli"
+	"gregor/tools/client"
 	"gregor/tools/offsets"
 	"gregor/tools/zkgroup"
 	"gregor/zkclient"
@@ -26,7 +24,8 @@ import (
 // inside poll, when all that was polled before has been printed.
 type zooKeeperReader struct {
 	*membership
-	config zkclient.Config
+	address        string
+	sessionTimeout time.Duration
 	// temporary says that the group was made up for this run, and is deleted after it.
 	temporary bool
 
@@ -39,18 +38,10 @@ type zooKeeperReader struct {
 }
 
 func newZooKeeperReader(m *membership, connect string, properties *cli.Properties) (*zooKeeperReader, error) {
-	servers, chroot, err := conf.ParseZooKeeperConnect(connect)
-	if err != nil {
-		return nil, fmt.Errorf("--zookeeper: %w", err)
+	z := &zooKeeperReader{
+		membership: m, temporary: m.group == "", carried: positions{}, address: connect,
+		sessionTimeout: properties.Millis("zookeeper.session.timeout.ms", 6*time.Second, 100*time.Millisecond, time.Hour),
 	}
-	silent := logrus.New()
-	silent.SetOutput(io.Discard)
-	z := &zooKeeperReader{membership: m, temporary: m.group == "", carried: positions{}, config: zkclient.Config{
-		Servers:        servers,
-		Chroot:         chroot,
-		SessionTimeout: properties.Millis("zookeeper.session.timeout.ms", 6*time.Second, 100*time.Millisecond, time.Hour),
-		Logger:         silent,
-	}}
 	if z.temporary {
 		m.group = fmt.Sprint("console-consumer-", rand.Int32())
 	}
@@ -138,9 +129,7 @@ func (z *zooKeeperReader) rebalance(ctx context.Context) error {
 }
 
 func (z *zooKeeperReader) connect(ctx context.Context) (*zkclient.Session, error) {
-	config := z.config
-	config.ConnectionTimeout = z.client.Timeout
-	return zkclient.Connect(ctx, config)
+	return client.ConnectZooKeeperWith(ctx, z.address, zkclient.Config{SessionTimeout: z.sessionTimeout, ConnectionTimeout: z.client.Timeout})
 }
 
 func (z *zooKeeperReader) join(ctx context.Context) error {

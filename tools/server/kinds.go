@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -85,6 +86,10 @@ func startZooKeeper(_ context.Context, sources conf.Sources, log logrus.FieldLog
 		return nil, err
 	}
 	log.WithFields(logrus.Fields{"address": server.Addr(), "dir": settings.DataDir}).Info("ZooKeeper started")
+	if server.Secret() != "" {
+		log.Infof("It is private, because of %s: name that file in a broker's zookeeper.digest.credentials.file, or remove it to serve anyone",
+			filepath.Join(settings.DataDir, embedded.SecretFile))
+	}
 	return loggedZooKeeper{server, log}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"gregor/storage/vfs"
 	"gregor/tools/cli"
 	"gregor/tools/client"
+	"gregor/zkclient"
 	"gregor/zkclient/embedded"
 )
 
@@ -20,7 +21,7 @@ const movedSuffix = ".moved"
 
 // Command returns the zookeeper-move command.
 func Command() *cobra.Command {
-	var dir, connect string
+	var dir, connect, acl string
 	cmd := &cobra.Command{
 		Use:   "zookeeper-move --dir DIR --zookeeper HOSTS[/CHROOT]",
 		Short: "Copy the embedded ZooKeeper's tree to an ensemble",
@@ -29,21 +30,25 @@ func Command() *cobra.Command {
 			if err := cli.Require(cmd, "dir", "zookeeper"); err != nil {
 				return err
 			}
-			return move(cmd, dir, connect)
+			if acl != "" && acl != "secure" && acl != "unsecure" {
+				return fmt.Errorf("--zookeeper.acl is %q; give secure or unsecure", acl)
+			}
+			return move(cmd, dir, connect, acl)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", "", "the `directory` that has "+embedded.StoreFile+": a log dir of a stopped broker, or a stopped server's dataDir")
 	cmd.Flags().StringVar(&connect, "zookeeper", "", "the ensemble's `hosts`, and a chroot if you like, which is created")
+	cmd.Flags().StringVar(&acl, "zookeeper.acl", "", "`secure` or unsecure: what becomes of open znodes. The default is secure for a private store")
 	return cmd
 }
 
-func move(cmd *cobra.Command, dir, connect string) error {
+func move(cmd *cobra.Command, dir, connect, acl string) error {
 	store, err := cli.FindFile(filepath.Join(dir, embedded.StoreFile))
 	if err != nil {
 		return err
 	}
 	// Serving the store locks it, so no broker runs on it meanwhile.
-	server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Dir: filepath.Dir(store)})
+	server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Dir: filepath.Dir(store), Privacy: embedded.Exclusive})
 	if errors.Is(err, embedded.ErrLocked) {
 		return fmt.Errorf("%q is in use: stop the broker or the ZooKeeper server first", store)
 	} else if err != nil {
@@ -51,7 +56,7 @@ func move(cmd *cobra.Command, dir, connect string) error {
 	}
 	defer server.Close()
 	ctx := cmd.Context()
-	source, err := client.ConnectZooKeeper(ctx, server.Addr())
+	source, err := zkclient.Connect(ctx, zkclient.Config{Servers: []string{server.Addr()}, Secret: server.Secret()})
 	if err != nil {
 		return err
 	}
@@ -60,11 +65,22 @@ func move(cmd *cobra.Command, dir, connect string) error {
 		return fmt.Errorf("cannot copy %q: %w", store, err)
 	}
 
+	secret, err := embedded.ReadSecret(filepath.Dir(store))
+	if err != nil {
+		return err
+	}
+
 	target, err := client.ConnectZooKeeperCreating(ctx, connect)
 	if err != nil {
 		return err
 	}
 	defer target.Close()
+	// What kept strangers from a private store stays behind, so ACLs must take its place.
+	if acl == "secure" || acl == "" && secret != "" && tree.ExposesSecrets() {
+		if err := tree.Secure(target); err != nil {
+			return fmt.Errorf("%w, and the ensemble would show SCRAM credentials to anyone; %s, or give --zookeeper.acl unsecure", err, client.GiveZooKeeperCredentials)
+		}
+	}
 	progress := cli.NewProgress(cmd, "Copying", cli.Items, int64(tree.Len()))
 	err = target.WriteTree(ctx, tree, func(znodes int) { progress.Add(int64(znodes)) })
 	if progress.Close(); err != nil {
@@ -73,6 +89,10 @@ func move(cmd *cobra.Command, dir, connect string) error {
 	if err := errors.Join(os.Rename(store, store+movedSuffix), vfs.OS{}.SyncDir(filepath.Dir(store))); err != nil {
 		return fmt.Errorf("the tree is copied, but %q must not be used again: %w", store, err)
 	}
-	return cli.Print(cmd, fmt.Sprintf("Copied %d znodes, and renamed the store to %s.\nSet zookeeper.connect=%s and start the broker.\n",
-		tree.Len(), store+movedSuffix, connect))
+	settings := "zookeeper.connect=" + connect
+	if !tree.ExposesSecrets() {
+		settings += ", zookeeper.set.acl=true and these credentials in zookeeper.digest.credentials,"
+	}
+	return cli.Print(cmd, fmt.Sprintf("Copied %d znodes, and renamed the store to %s.\nSet %s and start the broker.\n",
+		tree.Len(), store+movedSuffix, settings))
 }

@@ -130,8 +130,8 @@ var causes = map[error]string{
 	zk.ErrNodeExists:              "Node already exists: %s",
 	zk.ErrNotEmpty:                "Node not empty: %s; deleteall takes its children too",
 	zk.ErrBadVersion:              "%s has another version; see stat",
-	zk.ErrNoAuth:                  "the ACL of %s, or of its parent, forbids this; see getAcl and addauth",
-	zk.ErrInvalidACL:              "the server does not take this ACL for %s; the embedded one needs world:anyone:cdrwa in it",
+	zk.ErrNoAuth:                  "the ACL of %s, or of its parent, forbids this; see getAcl, and use addauth or " + client.GiveZooKeeperCredentials,
+	zk.ErrInvalidACL:              "the server does not take this ACL for %s; check its schemes and ids, and use addauth before auth::",
 	zk.ErrNoChildrenForEphemerals: "the parent of %s is ephemeral, and can have no children",
 	zk.ErrInvalidPath:             "%q is not a path; start it with a slash, and end it without one",
 }
@@ -155,11 +155,14 @@ func (s *shell) create(ctx context.Context, i invocation) (a answer, err error) 
 	if i.flags["-s"] {
 		flags |= zk.FlagSequence
 	}
-	acl := zk.WorldACL(zk.PermAll)
+	var acl []zk.ACL
 	if text, given := i.operands["acl"]; given {
-		if acl, err = parseACL(text); err != nil {
-			return a, err
-		}
+		acl, err = parseACL(text)
+	} else {
+		acl, err = s.tree.DefaultACL(ctx, i.path())
+	}
+	if err != nil {
+		return a, err
 	}
 	var data []byte
 	if text, given := i.operands["data"]; given {

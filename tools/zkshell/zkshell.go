@@ -59,7 +59,7 @@ func run(cmd *cobra.Command, args []string) error {
 	}
 	session, err := client.ConnectZooKeeper(cmd.Context(), address)
 	if err != nil {
-		return errors.New(strings.ReplaceAll(err.Error(), "--zookeeper", "the address"))
+		return client.NamingZooKeeperAs("the address", err)
 	}
 	defer session.Close()
 	s.session, s.tree = session, session.Raw()

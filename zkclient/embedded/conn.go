@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -36,6 +37,10 @@ type conn struct {
 	session    *session // nil until the connect request, and again at the end
 	watches    map[watch]struct{}
 	watchBytes int
+	who        identity
+	number     int64 // in the order of arrival
+	frameBytes int64 // of the frame that is being read
+	held       int64 // what account last counted
 
 	// Output is queued, then released by a commit, then written. Each count is
 	// of all bytes so far; output holds those that the writer has yet to take.
@@ -45,7 +50,11 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	return &conn{server: s, socket: socket, watches: map[watch]struct{}{}, changed: sync.NewCond(&s.mu)}
+	c := &conn{server: s, socket: socket, watches: map[watch]struct{}{}, changed: sync.NewCond(&s.mu)}
+	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		c.who.address = peer.AddrPort().Addr().Unmap()
+	}
+	return c
 }
 
 func (c *conn) log() logrus.FieldLogger {
@@ -64,8 +73,15 @@ func (c *conn) read() {
 }
 
 // readFrames runs without the lock until the connection ends.
-func (c *conn) readFrames() error {
-	_ = c.socket.SetReadDeadline(time.Now().Add(sessionlessTimeout))
+func (c *conn) readFrames() (err error) {
+	// The tree is whole: transact undoes a write that panics.
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.log().Errorf("A request made the embedded ZooKeeper panic: %v\n%s", cause, debug.Stack())
+			err = errRefused
+		}
+	}()
+	_ = c.socket.SetReadDeadline(time.Now().Add(clientTimeout))
 	r := bufio.NewReader(c.socket)
 	var prefix [4]byte
 	for first := true; ; first = false {
@@ -75,15 +91,18 @@ func (c *conn) readFrames() error {
 		if first && c.answerCommand(string(prefix[:])) {
 			return nil
 		}
-		size := binary.BigEndian.Uint32(prefix[:])
-		if size > maxFrameBytes {
-			return fmt.Errorf("%w: it announced a message of %d bytes (%q), and the limit is %d",
-				errRefused, size, prefix, maxFrameBytes)
+		size := int64(binary.BigEndian.Uint32(prefix[:]))
+		if limit, fits := c.expect(size); !fits {
+			return fmt.Errorf("%w: it announced a message of %d bytes (%q), and the limit is %d", errRefused, size, prefix, limit)
+		}
+		if !first {
+			_ = c.socket.SetReadDeadline(time.Now().Add(clientTimeout))
 		}
 		var frame bytes.Buffer
-		if _, err := io.CopyN(&frame, r, int64(size)); err != nil {
+		if _, err := io.CopyN(&frame, r, size); err != nil {
 			return err
 		}
+		_ = c.socket.SetReadDeadline(time.Time{}) // Between frames the session's timeout applies.
 		more, err := c.handle(frame.Bytes())
 		if err != nil {
 			return fmt.Errorf("%w: %w", errRefused, err)
@@ -94,11 +113,24 @@ func (c *conn) readFrames() error {
 	}
 }
 
+// expect takes the lock, and counts a frame that has been announced if it is within the limit.
+func (c *conn) expect(size int64) (limit int64, fits bool) {
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	if limit = c.allowance(maxFrameBytes); size > limit {
+		return limit, false
+	}
+	c.frameBytes = size
+	c.account()
+	c.server.shed()
+	return limit, true
+}
+
 // handle takes the lock, serves one frame, and reports whether to read another.
 func (c *conn) handle(frame []byte) (more bool, err error) {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	for c.state == serving && c.queued-c.written > maxQueuedBytes {
+	for c.state == serving && c.queued-c.written > c.allowance(maxQueuedBytes) {
 		c.changed.Wait()
 	}
 	switch {
@@ -109,6 +141,9 @@ func (c *conn) handle(frame []byte) (more bool, err error) {
 	default:
 		err = c.request(&decoder{buf: frame})
 	}
+	c.frameBytes = 0
+	c.account()
+	c.server.shed()
 	return c.state == serving, err
 }
 
@@ -145,6 +180,7 @@ func (c *conn) send(parts ...[]byte) {
 func (c *conn) queue(b []byte) {
 	c.output = append(c.output, b...)
 	c.queued += int64(len(b))
+	c.account()
 	c.server.pending.output[c] = c.queued
 	c.server.work.Signal()
 }
@@ -175,24 +211,28 @@ func (c *conn) write() {
 			return
 		}
 		c.written += int64(len(ready))
+		c.account()
 		c.changed.Broadcast()
 	}
 }
 
-// finish parts the connection from its session, which lives on, and closes it
-// once the output queued so far is written.
+// finish parts the connection from its session, which lives on unless it was only a stranger's,
+// and closes it once the output queued so far is written.
 func (c *conn) finish() {
 	if c.state != serving {
 		return
 	}
 	c.state = finishing
-	if c.session != nil {
-		c.session.conn, c.session = nil, nil
-	}
 	for w := range c.watches {
 		c.unwatch(w)
 	}
-	_ = c.socket.SetWriteDeadline(time.Now().Add(sessionlessTimeout))
+	if left := c.session; left != nil {
+		left.conn, c.session = nil, nil
+		if !left.admitted {
+			c.server.endSession(left)
+		}
+	}
+	_ = c.socket.SetWriteDeadline(time.Now().Add(clientTimeout))
 	c.changed.Broadcast()
 }
 
@@ -202,10 +242,15 @@ func (c *conn) abort() {
 	c.state = closed
 	_ = c.socket.Close()
 	delete(c.server.conns, c)
+	delete(c.server.strangers, c)
+	c.account()
 	c.changed.Broadcast()
 }
 
 func (c *conn) refuse(cause error) {
-	c.log().WithError(cause).Warn("The embedded ZooKeeper closed a connection")
+	if s := c.server; time.Since(s.warned) >= warningInterval {
+		s.warned = time.Now()
+		c.log().WithError(cause).Warn("The embedded ZooKeeper closed a connection")
+	}
 	c.abort()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-zookeeper/zk"
@@ -13,7 +14,7 @@ import (
 
 func TestRandomOperationsMatchApache(t *testing.T) {
 	t.Parallel()
-	const seeds, steps = 4, 600
+	const seeds, steps = 6, 600
 	apache, ours := zktest.Apache(t), zktest.Embedded(t)
 	for seed := range uint64(seeds) {
 		want, got := newWalk(t, apache, seed), newWalk(t, ours, seed)
@@ -33,6 +34,8 @@ type walk struct {
 	addr, root string
 	clients    [2]*client
 	sequential string
+	// guarded walks use ACLs that forbid things, and change identities.
+	guarded bool
 	// names numbers zxids and session ids in the order they are first seen.
 	names map[int64]int
 }
@@ -40,7 +43,7 @@ type walk struct {
 func newWalk(t *testing.T, addr string, seed uint64) *walk {
 	w := &walk{
 		Rand: rand.New(rand.NewPCG(seed, 0)), t: t, addr: addr,
-		clients: [2]*client{connect(t, addr), connect(t, addr)}, names: map[int64]int{0: 0},
+		clients: [2]*client{connect(t, addr), connect(t, addr)}, names: map[int64]int{0: 0}, guarded: seed%2 == 1,
 	}
 	w.root = w.clients[0].create(fmt.Sprintf("/seed-%d", seed), 0)
 	w.sequential = w.root + "/none"
@@ -61,7 +64,20 @@ func (w *walk) version() int32 { return pick[int32](w, -1, -1, -1, 0, 0, 1, 2) }
 func (w *walk) data() []byte { return pick(w, nil, []byte{}, []byte("x"), []byte("longer")) }
 
 func (w *walk) acl() []zk.ACL {
+	if w.guarded && w.IntN(3) > 0 {
+		acl := []zk.ACL{w.grant()}
+		for w.IntN(2) == 0 {
+			acl = append(acl, w.grant())
+		}
+		return acl
+	}
 	return pick(w, open, open, open, open, open, nil, slices.Concat(open, zk.DigestACL(zk.PermRead, "u", "p")))
+}
+
+func (w *walk) grant() zk.ACL {
+	permissions := pick(w, zk.PermAll, w.Int32N(zk.PermAll+1), w.Int32N(zk.PermAll+1))
+	return pick(w, zk.WorldACL(permissions), zk.AuthACL(permissions), zk.DigestACL(permissions, "u", "p"), zk.DigestACL(permissions, "v", "p"),
+		[]zk.ACL{{Perms: permissions, Scheme: "ip", ID: pick(w, "127.0.0.1", "127.0.0.0/8", "127.0.0.2", "10.0.0.0/8", "0.0.0.0/0")}})[0]
 }
 
 func (w *walk) creation() *zk.CreateRequest {
@@ -93,6 +109,9 @@ func (w *walk) step() string {
 		w.endSession(who)
 		// Apache deletes a session's nodes in no fixed order, so events are sorted.
 		return fmt.Sprint("close ", slices.Sorted(slices.Values(w.clients[1-who].takeEvents())))
+	}
+	if w.guarded && w.IntN(20) == 0 {
+		return fmt.Sprintln("auth", w.clients[who].AddAuth("digest", []byte(pick(w, "u:p", "v:p", "u:wrong"))))
 	}
 	return fmt.Sprint(w.operate(w.clients[who]), w.clients[0].takeEvents(), w.clients[1].takeEvents())
 }
@@ -136,6 +155,8 @@ func (w *walk) operate(c *client) string {
 		return fmt.Sprintln("setACL", path, w.describe(stat), err)
 	case 10:
 		acl, stat, err := c.GetACL(path)
+		// Apache puts a client's identities in no fixed order.
+		slices.SortFunc(acl, func(a, b zk.ACL) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 		synced, syncErr := c.Sync(path)
 		return fmt.Sprintln("getACL", path, acl, w.describe(stat), err, synced, syncErr)
 	default:

@@ -9,12 +9,14 @@
 //
 // It differs from Apache ZooKeeper in these ways:
 //   - It never replicates.
-//   - It does not enforce ACLs, so it refuses one that restricts anything.
+//   - ACLs have the schemes world, auth, digest and ip, and no others.
+//   - It can be private: a client that has given one of its secrets may do
+//     anything, and any other nothing.
 //   - Container and TTL nodes, persistent watches, removing watches, read-only
 //     multis, reconfiguration and SASL are answered with Unimplemented.
 //   - /zookeeper has no children, and quotas do not exist.
 //   - A request that changes nothing uses up no zxid.
-//   - Paths and watches are bounded; see the limits in this file.
+//   - Paths, ACLs, watches and sessions are bounded; see limits.go.
 package embedded
 
 import (
@@ -36,24 +38,6 @@ import (
 const StoreFile = "zookeeper.db"
 
 const (
-	// maxFrameBytes is the default of Apache's jute.maxbuffer. As there, a
-	// longer request ends the connection.
-	maxFrameBytes = 1<<20 - 1
-	// maxPathBytes keeps a path within the store's key size. Creating a longer
-	// one is answered with BadArguments.
-	maxPathBytes = 32_000
-	// maxQueuedBytes is how much output may wait for a client before its
-	// requests are no longer read.
-	maxQueuedBytes = 4 << 20
-	// maxWatchBytes bounds one connection's watches, at about half a million.
-	// One more ends the connection.
-	maxWatchBytes = 128 << 20
-	// maxConnections is how many are served at once; more are closed unread.
-	maxConnections = 4096
-	// sessionlessTimeout is how long a connection may take to ask for a
-	// session, or to read its last output once it has none.
-	sessionlessTimeout = 10 * time.Second
-
 	// The protocol carries a session timeout as 32 bits of milliseconds.
 	shortestTimeout = time.Millisecond
 	longestTimeout  = math.MaxInt32 * time.Millisecond
@@ -68,6 +52,10 @@ type Config struct {
 	// MinSessionTimeout and MaxSessionTimeout bound the timeout that a client
 	// is granted. Zero leaves that side unbounded.
 	MinSessionTimeout, MaxSessionTimeout time.Duration
+	// Privacy decides whether the server is private.
+	Privacy Privacy
+	// Secrets are the user:password pairs that a private server admits, besides its own.
+	Secrets []string
 	// Logger receives warnings about refused clients. Nil discards them.
 	Logger logrus.FieldLogger
 }
@@ -110,5 +98,17 @@ func Start(cfg Config) (*Server, error) {
 		_ = listener.Close()
 		return nil, err
 	}
-	return Serve(listener, store, cfg)
+	secret, err := settleSecret(cfg)
+	if err != nil {
+		_, _ = listener.Close(), store.Close()
+		return nil, err
+	}
+	if cfg.Secrets = append([]string{secret}, cfg.Secrets...); secret == "" {
+		cfg.Secrets = nil
+	}
+	if cfg.Privacy == Exclusive {
+		_ = os.Remove(filepath.Join(cfg.Dir, addressFile)) // A crash may have left it.
+		return Serve(listener, store, cfg)
+	}
+	return Serve(listener, announce(store, cfg.Dir, listener.Addr().String()), cfg)
 }

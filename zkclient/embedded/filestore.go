@@ -78,6 +78,12 @@ func (s *fileStore) open() error {
 	if err := survivingDamage(s.openVerified); err != nil {
 		return err
 	}
+	// A copy, or a restored backup, may have lost the mode.
+	if info, err := s.file.Stat(); err != nil || info.Mode().Perm()&^ownerOnly != 0 {
+		if err := s.file.Chmod(ownerOnly); err != nil {
+			return err
+		}
+	}
 	// A process that was killed may have left its last commit, or the file's
 	// name, only in the page cache, and clients are about to read it.
 	return errors.Join(s.file.Sync(), syncDir(filepath.Dir(s.path)))
@@ -118,8 +124,8 @@ func (s *fileStore) create() error {
 }
 
 func (s *fileStore) lock(path string, flag int) error {
-	// Only the owner may read it: it holds session passwords.
-	fd, err := syscall.Open(path, os.O_RDWR|syscall.O_CLOEXEC|flag, 0o600)
+	// Only the owner may read it: it holds credentials and session passwords.
+	fd, err := syscall.Open(path, os.O_RDWR|syscall.O_CLOEXEC|flag, ownerOnly)
 	if err != nil {
 		return os.NewSyscallError("open", err)
 	}

@@ -33,6 +33,7 @@ const (
 	codeUnimplemented           code = -6
 	codeBadArguments            code = -8
 	codeNoNode                  code = -101
+	codeNoAuth                  code = -102
 	codeBadVersion              code = -103
 	codeNoChildrenForEphemerals code = -108
 	codeNodeExists              code = -110

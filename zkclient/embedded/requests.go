@@ -19,7 +19,11 @@ func (c *conn) request(d *decoder) error {
 	if c.watchBytes > maxWatchBytes {
 		return fmt.Errorf("its watches take more than %d bytes", maxWatchBytes)
 	}
-	c.send(encodeReplyHeader(xid, c.server.tree.zxid, result).buf, body.buf)
+	zxid := c.server.tree.zxid
+	if op == opAuth {
+		zxid = 0 // The client has yet to ask for the events that it missed, and must not take them for seen.
+	}
+	c.send(encodeReplyHeader(xid, zxid, result).buf, body.buf)
 	if op == opCloseSession || result == codeAuthFailed {
 		c.finish()
 	}
@@ -28,6 +32,9 @@ func (c *conn) request(d *decoder) error {
 
 // dispatch carries out a request, and encodes a reply only if it returns OK.
 func (c *conn) dispatch(op opcode, d *decoder, reply *encoder) code {
+	if c.isStranger() && op != opPing && op != opAuth && op != opCloseSession {
+		return codeNoAuth
+	}
 	switch op {
 	case opPing:
 		return codeOK
@@ -40,7 +47,7 @@ func (c *conn) dispatch(op opcode, d *decoder, reply *encoder) code {
 	case opSetWatches:
 		return c.setWatches(d)
 	case opAuth:
-		return authenticate(d)
+		return c.authenticate(d)
 	case opCloseSession:
 		c.server.endSession(c.session)
 		return codeOK
@@ -64,6 +71,9 @@ func (c *conn) get(op opcode, d *decoder, reply *encoder) code {
 	}
 	t := c.server.tree
 	n := t.nodes[path]
+	if n != nil && op != opExists && !c.who.may(neededToRead(op), n) {
+		return codeNoAuth
+	}
 	if watched && (n != nil || op == opExists) {
 		c.watch(watch{path: path, children: op == opGetChildren || op == opGetChildren2})
 	}
@@ -74,7 +84,7 @@ func (c *conn) get(op opcode, d *decoder, reply *encoder) code {
 	case opGetData:
 		reply.bytes(n.data)
 	case opGetACL:
-		encodeACL(reply, n.acl)
+		encodeACL(reply, c.who.view(n))
 	case opGetChildren, opGetChildren2:
 		encodeVector(reply, slices.Sorted(maps.Keys(t.children[path])), (*encoder).string)
 	}
@@ -84,6 +94,13 @@ func (c *conn) get(op opcode, d *decoder, reply *encoder) code {
 	return codeOK
 }
 
+func neededToRead(op opcode) int32 {
+	if op == opGetACL {
+		return mayRead | mayAdminister
+	}
+	return mayRead
+}
+
 // syncPath only echoes the path: every reply waits for all earlier writes.
 func syncPath(d *decoder, reply *encoder) code {
 	path := d.string()
@@ -91,18 +108,5 @@ func syncPath(d *decoder, reply *encoder) code {
 		return codeMarshallingError
 	}
 	reply.string(path)
-	return codeOK
-}
-
-// authenticate accepts the schemes in which a client merely states who it is.
-// The identity is not kept, since every ACL here admits anyone.
-func authenticate(d *decoder) code {
-	_, scheme, _ := d.int32(), d.string(), d.sized()
-	switch {
-	case d.err != nil:
-		return codeMarshallingError
-	case scheme != "digest" && scheme != "ip":
-		return codeAuthFailed
-	}
 	return codeOK
 }

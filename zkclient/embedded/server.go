@@ -23,26 +23,30 @@ type Server struct {
 
 	// mu guards everything below, and all sessions and connections. It is not
 	// held while waiting for the store or a client.
-	mu       sync.Mutex
-	tree     *tree
-	sessions map[int64]*session
-	conns    map[*conn]struct{}
-	watchers index[watch, *conn]
-	pending  batch
-	work     *sync.Cond // pending has grown, or the server has stopped
-	stopped  bool
-	err      error
+	mu        sync.Mutex
+	tree      *tree
+	sessions  map[int64]*session
+	conns     map[*conn]struct{}
+	strangers map[*conn]struct{} // among conns
+	accepted  int64              // connections so far
+	held      int64              // bytes, by all connections
+	warned    time.Time          // when a refusal was last logged
+	watchers  index[watch, *conn]
+	pending   batch
+	work      *sync.Cond // pending has grown, or the server has stopped
+	stopped   bool
+	err       error
 }
 
 // Serve is Start on a listener and a store of the caller's making, such as a
-// simulation's. It ignores cfg.Listen and cfg.Dir. It closes both when the
-// server stops or fails to start.
+// simulation's. It ignores cfg.Listen, cfg.Dir and cfg.Privacy, and is private
+// if there are cfg.Secrets. It closes both when the server stops or fails to start.
 func Serve(listener net.Listener, store Store, cfg Config) (*Server, error) {
 	cfg, err := cfg.withDefaults()
 	s := &Server{
 		cfg: cfg, listener: listener, store: store, done: make(chan struct{}),
 		tree: newTree(), sessions: map[int64]*session{}, conns: map[*conn]struct{}{},
-		watchers: index[watch, *conn]{}, pending: newBatch(),
+		strangers: map[*conn]struct{}{}, watchers: index[watch, *conn]{}, pending: newBatch(),
 	}
 	s.work = sync.NewCond(&s.mu)
 	if err == nil {
@@ -58,6 +62,10 @@ func Serve(listener net.Listener, store Store, cfg Config) (*Server, error) {
 	defer s.mu.Unlock()
 	for _, session := range s.sessions {
 		s.touch(session)
+		// It may be from when anyone could open one, and its ephemeral nodes would stay.
+		if s.private() {
+			s.endSession(session)
+		}
 	}
 	s.running.Go(s.accept)
 	go s.run()
@@ -66,6 +74,14 @@ func Serve(listener net.Listener, store Store, cfg Config) (*Server, error) {
 
 // Addr returns the host:port that the server listens on.
 func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Secret returns what admits a client to a private server, and is empty for any other.
+func (s *Server) Secret() string {
+	if !s.private() {
+		return ""
+	}
+	return s.cfg.Secrets[0]
+}
 
 // Close stops the server, waits for Done and returns Err. Sessions stay in the
 // store for the next start. It may be called more than once.
@@ -119,7 +135,7 @@ func (s *Server) accept() {
 		socket, err := s.listener.Accept()
 		switch {
 		case err == nil:
-			s.admit(socket)
+			s.serve(socket)
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -129,17 +145,18 @@ func (s *Server) accept() {
 	}
 }
 
-func (s *Server) admit(socket net.Conn) {
+func (s *Server) serve(socket net.Conn) {
 	c := newConn(s, socket)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.stopped:
 		c.abort()
-	case len(s.conns) >= maxConnections:
+	case !s.makeRoomForStranger():
 		c.refuse(fmt.Errorf("%d connections are open already", maxConnections))
 	default:
-		s.conns[c] = struct{}{}
+		s.accepted++
+		s.conns[c], s.strangers[c], c.number = struct{}{}, struct{}{}, s.accepted
 		s.running.Go(c.read)
 		s.running.Go(c.write)
 	}

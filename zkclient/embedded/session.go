@@ -17,6 +17,7 @@ type session struct {
 	password []byte
 	timeout  time.Duration
 
+	admitted bool  // one of its connections has been more than a stranger
 	conn     *conn // nil while the client is away
 	deadline time.Time
 	timer    *time.Timer
@@ -65,12 +66,16 @@ func (c *conn) connect(d *decoder) error {
 		return nil
 	}
 
-	if granted.conn != nil {
-		granted.conn.abort()
+	if previous := granted.conn; previous != nil {
+		previous.session = nil
+		previous.abort()
 	}
 	granted.conn, c.session = c, granted
 	s.touch(granted)
-	return c.socket.SetReadDeadline(time.Time{})
+	if !s.private() {
+		c.admit()
+	}
+	return nil
 }
 
 // grant returns the session asked for, or nil if it is gone or the password
@@ -91,6 +96,7 @@ func (s *Server) grant(asked *session) *session {
 }
 
 func (s *Server) openSession() *session {
+	s.makeRoomForSession()
 	opened := &session{password: randomBytes(passwordBytes)}
 	// Ids are random so that a replaced store does not repeat them, and positive
 	// because clients take a negative owner for a container or TTL node.
@@ -136,6 +142,9 @@ func (s *Server) expire(silent *session) {
 
 // endSession removes a session and its ephemeral nodes under one zxid.
 func (s *Server) endSession(ended *session) {
+	if s.sessions[ended.id] != ended {
+		return
+	}
 	ended.timer.Stop()
 	delete(s.sessions, ended.id)
 	s.pending.sessions[ended.id] = struct{}{}

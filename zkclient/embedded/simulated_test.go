@@ -304,22 +304,6 @@ func TestWatchesAreBounded(t *testing.T) {
 	})
 }
 
-func TestSilentConnectionsAreBoundedAndDropped(t *testing.T) {
-	simulate(t, embedded.Config{}, func(t *testing.T, s *simulation) {
-		began := time.Now()
-		var last wire
-		for range 4096 {
-			last = s.dial()
-		}
-		s.dial().wantClosed()
-		equal(t, "one too many is closed after", time.Since(began), 0)
-		last.wantClosed()
-		equal(t, "a silent one is closed after", time.Since(began), 10*time.Second)
-		synctest.Wait()
-		s.session(day)
-	})
-}
-
 func TestTruncatedRequestsChangeNothing(t *testing.T) {
 	simulate(t, embedded.Config{}, func(t *testing.T, s *simulation) {
 		w, _ := s.session(day)

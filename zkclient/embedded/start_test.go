@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,7 +48,7 @@ func TestRestartKeepsTreeSessionsAndZxid(t *testing.T) {
 	owner := dial(t, server.Addr())
 	granted := owner.handshake(lease{Millis: 600_000})
 	owner.call(0, createRequest("/ephemeral", zk.FlagEphemeral))
-	w := newWalk(t, server.Addr(), 1)
+	w := newWalk(t, server.Addr(), 2)
 	for range 200 {
 		w.step()
 	}
@@ -68,25 +67,11 @@ func TestRestartKeepsTreeSessionsAndZxid(t *testing.T) {
 	owner.call(0, opClose)
 	equal(t, "ephemeral of the closed session", c.stat("/ephemeral"), nil)
 
+	must(t, server.Close())
 	entries, err := os.ReadDir(dir)
 	must(t, err)
 	if len(entries) != 1 || entries[0].Name() != embedded.StoreFile || entries[0].Type() != 0 {
 		t.Fatalf("the directory holds %v, want one plain file", entries)
-	}
-}
-
-func TestRestrictiveACLIsRefused(t *testing.T) {
-	c := connect(t, start(t, t.TempDir()).Addr())
-	user := zk.DigestACL(zk.PermAll, "user", "secret")
-	for _, acl := range [][]zk.ACL{
-		user, zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermAll &^ zk.PermAdmin), slices.Concat(user, zk.WorldACL(zk.PermRead)),
-	} {
-		_, err := c.Create("/n", nil, 0, acl)
-		wantErr(t, err, zk.ErrInvalidACL)
-		_, err = c.Multi(&zk.CreateRequest{Path: "/n", Acl: acl})
-		wantErr(t, err, zk.ErrInvalidACL)
-		_, err = c.SetACL("/", acl, -1)
-		wantErr(t, err, zk.ErrInvalidACL)
 	}
 }
 

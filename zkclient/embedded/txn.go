@@ -12,9 +12,10 @@ import (
 // code from both.
 type txn struct {
 	tree      *tree
+	who       *identity // of the client; nil for the server's own changes
 	zxid, now int64
 	undo      []replaced
-	events    []event
+	events    []occurrence
 }
 
 // replaced is what was at path before a change: nil if nothing.
@@ -32,6 +33,11 @@ func (x *txn) put(path string, n *node) {
 	x.tree.put(path, n)
 }
 
+func (x *txn) announce(kind eventType, path string) {
+	x.events = append(x.events, occurrence{event{kind, path}, x.tree.nodes[path]})
+}
+
+// rollBack undoes whatever has not been published.
 func (x *txn) rollBack() {
 	for _, old := range slices.Backward(x.undo) {
 		x.tree.put(old.path, old.node)
@@ -44,27 +50,32 @@ func (s *Server) publish(x *txn) {
 	for _, old := range x.undo {
 		s.pending.paths[old.path] = struct{}{}
 	}
+	x.undo = nil
+	s.work.Signal()
 	for _, ev := range x.events {
 		s.fire(ev)
 	}
-	s.work.Signal()
 }
 
 // create returns the new node's path, which for a sequential node is longer
 // than the one asked for.
 func (x *txn) create(path string, data []byte, acl []grant, mode int32, session int64) (string, code) {
+	acl, valid := x.who.resolve(acl)
 	switch {
 	case mode < 0 || mode > modeLast || !splittable(path):
 		return "", codeBadArguments
 	case mode >= modeContainer:
 		return "", codeUnimplemented
-	case !acceptableACL(acl):
+	case !valid:
 		return "", codeInvalidACL
 	}
 	parentPath, _ := splitPath(path)
 	parent := x.tree.nodes[parentPath]
 	if parent == nil {
 		return "", codeNoNode
+	}
+	if !x.who.may(mayCreate, parent) {
+		return "", codeNoAuth
 	}
 	if mode&flagSequential != 0 {
 		path = fmt.Sprintf("%s%010d", path, parent.births)
@@ -82,16 +93,19 @@ func (x *txn) create(path string, data []byte, acl []grant, mode int32, session 
 		n.owner = session
 	}
 	x.put(path, n)
-	x.events = append(x.events, event{nodeCreated, path})
+	x.announce(nodeCreated, path)
 	x.childrenChanged(parentPath, 1)
 	return path, codeOK
 }
 
 func (x *txn) delete(path string, version int32) code {
-	n := x.tree.nodes[path]
-	switch {
-	case !splittable(path) || path == rootPath || path == reservedPath:
+	if !splittable(path) || path == rootPath || path == reservedPath {
 		return codeBadArguments
+	}
+	parentPath, _ := splitPath(path)
+	switch n, parent := x.tree.nodes[path], x.tree.nodes[parentPath]; {
+	case parent != nil && !x.who.may(mayDelete, parent):
+		return codeNoAuth
 	case n == nil:
 		return codeNoNode
 	case !versionMatches(version, n.version):
@@ -105,8 +119,8 @@ func (x *txn) delete(path string, version int32) code {
 
 // remove deletes a node that exists and has no children.
 func (x *txn) remove(path string) {
+	x.announce(nodeDeleted, path)
 	x.put(path, nil)
-	x.events = append(x.events, event{nodeDeleted, path})
 	parentPath, _ := splitPath(path)
 	x.childrenChanged(parentPath, 0)
 }
@@ -116,16 +130,18 @@ func (x *txn) childrenChanged(path string, births int32) {
 	changed.births += births
 	changed.pzxid = x.zxid
 	x.put(path, &changed)
-	x.events = append(x.events, event{nodeChildrenChanged, path})
+	x.announce(nodeChildrenChanged, path)
 }
 
-func (x *txn) check(path string, version int32) code {
+func (x *txn) check(path string, version, permission int32) code {
 	n := x.tree.nodes[path]
 	switch {
 	case !validPath(path):
 		return codeBadArguments
 	case n == nil:
 		return codeNoNode
+	case !x.who.may(permission, n):
+		return codeNoAuth
 	case !versionMatches(version, n.version):
 		return codeBadVersion
 	}
@@ -133,26 +149,29 @@ func (x *txn) check(path string, version int32) code {
 }
 
 func (x *txn) setData(path string, data []byte, version int32) code {
-	if result := x.check(path, version); result != codeOK {
+	if result := x.check(path, version, mayWrite); result != codeOK {
 		return result
 	}
 	changed := *x.tree.nodes[path]
 	changed.data, changed.mzxid, changed.mtime = data, x.zxid, x.now
 	changed.version++
 	x.put(path, &changed)
-	x.events = append(x.events, event{nodeDataChanged, path})
+	x.announce(nodeDataChanged, path)
 	return codeOK
 }
 
 func (x *txn) setACL(path string, acl []grant, version int32) code {
 	n := x.tree.nodes[path]
+	acl, valid := x.who.resolve(acl)
 	switch {
 	case !validPath(path):
 		return codeBadArguments
-	case !acceptableACL(acl):
+	case !valid:
 		return codeInvalidACL
 	case n == nil:
 		return codeNoNode
+	case !x.who.may(mayAdminister, n):
+		return codeNoAuth
 	case !versionMatches(version, n.aversion):
 		return codeBadVersion
 	}

@@ -33,8 +33,15 @@ func (c *conn) unwatch(w watch) {
 	}
 }
 
+// occurrence is an event with the node that it happened to.
+type occurrence struct {
+	event
+	node *node
+}
+
 // fire queues ev for its watchers, ahead of any reply that could show the change.
-func (s *Server) fire(ev event) {
+// One that may not read the node loses its watch and hears nothing.
+func (s *Server) fire(ev occurrence) {
 	data, children := watch{path: ev.path}, watch{path: ev.path, children: true}
 	fired := []watch{data}
 	switch ev.kind {
@@ -45,7 +52,9 @@ func (s *Server) fire(ev event) {
 	}
 	for _, w := range fired {
 		for c := range s.watchers[w] {
-			c.notify(ev)
+			if c.who.may(mayRead, ev.node) {
+				c.notify(ev.event)
+			}
 			// One event serves all of a connection's watches.
 			for _, served := range fired {
 				c.unwatch(served)

@@ -14,11 +14,12 @@ import (
 // The protocol's numbers, spelled out apart from the server's.
 const (
 	opCreate, opDelete, opExists, opGetData, opSetData = 1, 2, 3, 4, 5
+	opGetACL, opSetACL, opSync                         = 6, 7, 9
 	opGetChildren, opPing, opCheck, opMulti, opCreate2 = 8, 11, 13, 14, 15
 	opAuth, opSetWatches, opClose                      = 100, 101, -11
 
 	marshallingError, unimplemented, badArguments = -5, -6, -8
-	noNode, nodeExists, authFailed                = -101, -110, -115
+	noNode, noAuth, nodeExists, authFailed        = -101, -102, -110, -115
 
 	eventXid      = -1
 	statBytes     = 68

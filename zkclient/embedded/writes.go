@@ -36,15 +36,11 @@ func (c *conn) apply(x *txn, w write, reply *encoder) code {
 	case opDelete:
 		result = x.delete(w.path, w.version)
 	case opCheck:
-		result = x.check(w.path, w.version)
+		result = x.check(w.path, w.version, mayRead)
 	case opSetData:
 		result = x.setData(w.path, w.data, w.version)
 	case opSetACL:
 		result = x.setACL(w.path, w.acl, w.version)
-	}
-	if result == codeInvalidACL {
-		c.log().WithField("path", w.path).Warn("The embedded ZooKeeper does not enforce ACLs, and refused one " +
-			"that is malformed or does not give world:anyone every permission")
 	}
 	if result != codeOK {
 		return result
@@ -58,13 +54,20 @@ func (c *conn) apply(x *txn, w write, reply *encoder) code {
 	return codeOK
 }
 
-func (c *conn) single(w write, reply *encoder) code {
+// transact keeps the changes that change makes only if it returns OK, and so not if it panics.
+func (c *conn) transact(change func(*txn) code) code {
 	x := c.server.tree.begin()
-	result := c.apply(x, w, reply)
-	if len(x.undo) > 0 {
+	x.who = &c.who
+	defer x.rollBack()
+	result := change(x)
+	if result == codeOK && len(x.undo) > 0 {
 		c.server.publish(x)
 	}
 	return result
+}
+
+func (c *conn) single(w write, reply *encoder) code {
+	return c.transact(func(x *txn) code { return c.apply(x, w, reply) })
 }
 
 // multi applies all of its writes or none. A write that fails is reported in
@@ -74,19 +77,17 @@ func (c *conn) multi(d *decoder, reply *encoder) code {
 	if result != codeOK {
 		return result
 	}
-	x := c.server.tree.begin()
-	for i, w := range writes {
-		encodeMultiHeader(reply, w.op, false, codeOK)
-		if result := c.apply(x, w, reply); result != codeOK {
-			x.rollBack()
-			*reply = encodeFailedMulti(len(writes), i, result)
-			return codeOK
+	c.transact(func(x *txn) code {
+		for i, w := range writes {
+			encodeMultiHeader(reply, w.op, false, codeOK)
+			if result := c.apply(x, w, reply); result != codeOK {
+				*reply = encodeFailedMulti(len(writes), i, result)
+				return result
+			}
 		}
-	}
-	encodeMultiEnd(reply)
-	if len(x.undo) > 0 {
-		c.server.publish(x)
-	}
+		encodeMultiEnd(reply)
+		return codeOK
+	})
 	return codeOK
 }
 
