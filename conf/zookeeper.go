@@ -99,14 +99,8 @@ func ParseZooKeeperConnect(connect string) (hosts []string, chroot string, err e
 }
 
 func (r *reader) resolveZooKeeper(b *Broker) (err error) {
-	b.ZooKeeper, err = r.zooKeeper(r.tellsClientsApart(b))
+	b.ZooKeeper, err = r.zooKeeper(b.Authorizer.Enabled || b.SSL.AsksForCertificates() || slices.ContainsFunc(b.Listeners, Listener.UsesSASL))
 	return err
-}
-
-func (r *reader) tellsClientsApart(b *Broker) bool {
-	return b.Authorizer.Enabled || slices.ContainsFunc(b.Listeners, func(l Listener) bool {
-		return l.UsesSASL() || l.UsesTLS() && r.forListener(l.Name).text("ssl.client.auth") != "none"
-	})
 }
 
 func (r *reader) zooKeeper(secured bool) (ZooKeeper, error) {
