@@ -31,7 +31,8 @@ func (r *reader) readEnviron(environ []string) error {
 		a := assignment{key: strings.ToLower(keyFromVariable.Replace(suffix)), text: text, origin: name}
 		s := r.table.find(a.key)
 		switch {
-		case !ours || text == "": // templates leave unused variables empty
+		// Templates leave unused variables empty, but this one is emptied to turn a check off.
+		case !ours || text == "" && !strings.HasSuffix(a.key, identificationKey):
 			continue
 		case strings.HasSuffix(name, "_PORT") && linkAddress.MatchString(text):
 			continue

@@ -23,6 +23,8 @@ type assignment struct {
 	inFile bool // so it may end in a comment
 	bare   bool // the line had neither '=' nor ':'
 	secret bool
+
+	afterSecret string // the last known setting above it in the file, if that is a secret
 }
 
 // assignments holds checked values by the names that their table gives them.
@@ -95,8 +97,10 @@ func (d fileDecoder) Decode(content []byte, into map[string]any) error {
 	if err != nil {
 		return err
 	}
+	var secret string
 	for _, a := range lines {
-		if a.key == "" {
+		a.afterSecret = secret
+		if secret = d.table.secretAfter(a); a.key == "" {
 			d.warnStray(a)
 			continue
 		}
@@ -134,10 +138,13 @@ func (r *reader) override(a assignment) {
 }
 
 func (r *reader) readOverrides(overrides []string) error {
-	for _, override := range overrides {
+	for i, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
-		if !ok || key == "" {
-			return fmt.Errorf("--override %q: expected key=value", override)
+		switch {
+		case !ok && r.table.find(key) != nil:
+			return fmt.Errorf("--override %q: expected key=value", key)
+		case !ok || key == "": // not quoted, since it may be a password
+			return fmt.Errorf("--override number %d: expected key=value", i+1)
 		}
 		r.override(assignment{key: key, text: text, origin: "--override"})
 	}
@@ -163,6 +170,9 @@ func (r *reader) check() error {
 				return err
 			}
 			continue
+		}
+		if err := r.table.refuseSwallowedSecret(s, a); err != nil {
+			return err
 		}
 		a, err := s.check(a)
 		if err != nil {
@@ -191,23 +201,30 @@ func (r *reader) check() error {
 // that a default would silently stand in for what the user meant. The value is
 // never shown, since nothing says that it is no secret.
 func (r *reader) unknown(a assignment) error {
-	if a.bare && !strings.Contains(a.key, ".") {
-		r.warnStray(a)
-		return nil
-	}
-	if meant := r.table.nearest(a.key); meant != "" {
-		return errors.New(a.at("unknown setting %.100q: did you mean %s? Correct it or remove it", a.key, meant))
+	if meant := r.table.nearest(a.key); meant != "" && (!a.bare || strings.Contains(a.key, ".")) {
+		return errors.New(a.at("unknown setting %.100q: did you mean %s? Correct it or remove it", a.keyProper(), meant))
 	}
 	if s := topicTable.find(a.key); r.table == brokerTable && s != nil && len(s.inherits) > 0 {
 		r.warn(a.at("%s is a topic's setting and is ignored here; the default for all topics is %s", s.name, s.inherits[0].name))
 		return nil
 	}
-	r.warn(a.at("unknown setting %.100q is ignored", a.key))
+	if a.mayBeSecret() {
+		r.warnStray(a)
+	} else {
+		r.warn(a.at("unknown setting %.100q is ignored", a.key))
+	}
 	return nil
 }
 
 func (r *reader) warnStray(a assignment) {
-	r.warn(a.at("this line is not key=value and is ignored; a comment starts with #"))
+	switch {
+	case a.afterSecret != "":
+		r.warn(a.at(`this line sets nothing known and is ignored; if it is part of %s, the line before it must end in \ with no space after it`, a.afterSecret))
+	case a.bare || a.key == "":
+		r.warn(a.at("this line is not key=value and is ignored; a comment starts with #"))
+	default:
+		r.warn(a.at("what stands before the = here is not the name of a setting, and is ignored"))
+	}
 }
 
 func (r *reader) isSet(name string) bool {

@@ -94,7 +94,7 @@ type SASLListener struct {
 type saslResolver struct {
 	*reader
 	file jaasSections
-	used map[string]bool // the sasl.jaas.config keys that have been chosen
+	used map[string]bool // the sasl.jaas.config keys that have been chosen, or warned of
 }
 
 func (r *reader) resolveSASL(b *Broker) error {
@@ -184,8 +184,8 @@ func (s *saslResolver) listener(name string, modules map[string][]loginModule) (
 // refuseSASLExtensions is for a listener's reader. With any of these, Kafka would let others in than Gregor does.
 func (r *reader) refuseSASLExtensions(mechanism string) error {
 	for _, key := range saslPluginKeys {
-		for _, key := range []string{key, strings.ToLower(mechanism) + "." + key} {
-			if a, ok := r.given[key]; ok && !slices.Contains(builtInPlugins, a.value) {
+		for _, a := range []assignment{r.given[key], r.ofMechanism(mechanism, key)} {
+			if a.value != "" && !slices.Contains(builtInPlugins, a.value) {
 				return a.errorf("Gregor cannot load Java classes, and would check logins differently; PLAIN's users come from JAAS, and SCRAM's from kafka-configs.sh")
 			}
 		}
@@ -196,28 +196,40 @@ func (r *reader) refuseSASLExtensions(mechanism string) error {
 	return nil
 }
 
-func jaasKeyFor(listener, mechanism string) string {
-	return strings.ToLower("listener.name."+listener+"."+mechanism+".") + jaasConfigKey
+// withoutSeparators evens out the ways in which variables spell SCRAM-SHA-256.
+var withoutSeparators = strings.NewReplacer(".", "", "-", "", "_", "")
+
+// ofMechanism is for a listener's reader, and returns what is given to MECHANISM.key, if anything.
+func (r *reader) ofMechanism(mechanism, key string) (winner assignment) {
+	for _, scoped := range r.given.inOrder() {
+		if prefix, ok := strings.CutSuffix(scoped, "."+key); ok && strings.EqualFold(withoutSeparators.Replace(prefix), withoutSeparators.Replace(mechanism)) {
+			winner = r.given[scoped]
+		}
+	}
+	return winner
 }
 
-// modules looks where Kafka does, and only then at the keys without a mechanism, which Kafka ignores.
+func jaasKeyFor(listener, mechanism string) string {
+	return listenerPrefix(listener) + strings.ToLower(mechanism) + "." + jaasConfigKey
+}
+
+// modules looks where Kafka does, and only then at a key without a mechanism, which Kafka ignores.
 // SCRAM needs no module but for the broker's own login, so there may be none.
 func (s *saslResolver) modules(listener, mechanism string) ([]loginModule, error) {
-	lower, key := strings.ToLower(listener), jaasKeyFor(listener, mechanism)
-	if !s.isSet(key) {
-		for _, section := range []string{lower + ".KafkaServer", "KafkaServer"} {
+	scoped := s.forListener(listener)
+	a := scoped.ofMechanism(mechanism, jaasConfigKey)
+	if a.value == "" {
+		for _, section := range []string{strings.ToLower(listener) + ".KafkaServer", "KafkaServer"} {
 			if modules := s.file[section]; len(modules) > 0 {
 				return modules, nil
 			}
 		}
-	}
-	for _, key := range []string{key, "listener.name." + lower + "." + jaasConfigKey, jaasConfigKey} {
-		if a, ok := s.given[key]; ok {
-			s.used[key] = true
-			return parseJAASConfig(a.at("%s", key), a.value)
+		if a = scoped.given[jaasConfigKey]; a.value == "" {
+			return nil, nil
 		}
 	}
-	return nil, nil
+	s.used[a.key] = true
+	return parseJAASConfig(a.at("%s", a.key), a.value)
 }
 
 // plainPasswords gives each user the password of the first module that has it, as Kafka does.
@@ -264,9 +276,14 @@ func (s *saslResolver) warnOfUnused(b *Broker) {
 			s.warn(s.file[section][0].origin + ": ignored, because the section's name does not start with a SASL listener's, in lower case")
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.given)) {
-		if strings.HasSuffix(key, jaasConfigKey) && !s.used[key] {
-			s.warn(s.given[key].remark("ignored, because no SASL listener offers a mechanism that takes its users from here (see docs/sasl.md)"))
+	// By way of the listeners, since a key that names none has had its warning.
+	for _, l := range b.Listeners {
+		given := s.forListener(l.Name).given
+		for _, key := range given.inOrder() {
+			if a := given[key]; strings.HasSuffix(key, jaasConfigKey) && !isScoped(key) && !s.used[a.key] {
+				s.used[a.key] = true
+				s.warn(a.remark("ignored, because no SASL listener offers a mechanism that takes its users from here (see docs/sasl.md)"))
+			}
 		}
 	}
 }
