@@ -61,7 +61,6 @@ func Admit(produced []byte, rules *Rules) ([]byte, error) {
 	if err := rules.checkBatchHeader(&h); err != nil {
 		return nil, err
 	}
-	be.PutUint64(produced, 0) // the log gives the base offset, and a producer's must not keep the header from being read
 	if h.Codec == None {
 		return admitBatch(&h, produced, produced[HeaderSize:], rules)
 	}
