@@ -12,32 +12,33 @@ import (
 	"gregor/tools/manage"
 )
 
-// change reads what the flags want done to a resource.
-func (o *options) change(resource manage.Resource) (change manage.Change, err error) {
+// settings reads what the flags want set and removed.
+func (o *options) settings() (set map[string]string, remove []string, err error) {
 	if err := cli.Exclude(o.cmd, "add-config", "add-config-file"); err != nil {
-		return change, err
+		return nil, nil, err
 	}
-	change = manage.Change{Resource: resource, Remove: conf.SplitList(strings.Join(o.remove, ","))}
 	if o.cmd.Flags().Changed("add-config-file") {
-		change.Set, err = readSettings(o.addFile)
-	} else {
-		change.Set, err = parseSettings(strings.Join(o.add, ","))
+		set, err = readSettings(o.addFile)
+	} else if set, err = parseSettings(strings.Join(o.add, ",")); err != nil && o.mayHoldSecret() {
+		err = errors.New("--add-config is not a list of key=value with each key once; a password goes in brackets, as in SCRAM-SHA-256=[password=...], " +
+			"and one that has brackets itself in --add-config-file")
 	}
 	if err != nil {
-		return change, err
+		return nil, nil, err
 	}
-	for _, key := range change.Remove {
-		if _, set := change.Set[key]; set {
-			return change, fmt.Errorf("%q is both added and deleted; do one", key)
+	remove = conf.SplitList(strings.Join(o.remove, ","))
+	for _, key := range remove {
+		if _, added := set[key]; added {
+			return nil, nil, fmt.Errorf("%q is both added and deleted; do one", key)
 		}
-		if strings.Contains(key, "=") {
-			return change, fmt.Errorf("--delete-config %q has a value; give only the key", key)
+		if key, _, hasValue := strings.Cut(key, "="); hasValue {
+			return nil, nil, fmt.Errorf("--delete-config %q has a value; give only the key", key)
 		}
 	}
-	if len(change.Set)+len(change.Remove) == 0 {
-		return change, errors.New("nothing to alter; give settings with --add-config, --add-config-file or --delete-config")
+	if len(set)+len(remove) == 0 {
+		return nil, nil, errors.New("nothing to alter; give settings with --add-config, --add-config-file or --delete-config")
 	}
-	return change, nil
+	return set, remove, nil
 }
 
 func readSettings(file string) (map[string]string, error) {
@@ -73,16 +74,19 @@ func (o *options) alter(ctx context.Context, cluster manage.Cluster, change mana
 	if err := cluster.Alter(ctx, change); err != nil {
 		return err
 	}
-	switch {
-	case o.target.IsZooKeeper():
-		return cli.Print(o.cmd, "Completed Updating config for entity: "+oldName(change.Resource)+".\n")
-	case change.Name == "":
-		return cli.Print(o.cmd, "Completed updating default config for "+newName(change.Resource)+".\n")
-	}
-	return cli.Print(o.cmd, "Completed updating config for "+newName(change.Resource)+".\n")
+	return o.printCompleted(oldName(change.Resource), newName(change.Resource), change.Name == "")
 }
 
-// checkRemovals keeps a mistyped key from seeming to have been removed.
+func (o *options) printCompleted(oldName, newName string, isDefault bool) error {
+	switch {
+	case o.target.IsZooKeeper():
+		return cli.Print(o.cmd, "Completed Updating config for entity: "+oldName+".\n")
+	case isDefault:
+		return cli.Print(o.cmd, "Completed updating default config for "+newName+".\n")
+	}
+	return cli.Print(o.cmd, "Completed updating config for "+newName+".\n")
+}
+
 func checkRemovals(ctx context.Context, cluster manage.Cluster, change manage.Change) error {
 	if len(change.Remove) == 0 {
 		return nil
@@ -93,10 +97,14 @@ func checkRemovals(ctx context.Context, cluster manage.Cluster, change manage.Ch
 	} else if err != nil {
 		return err
 	}
-	own := manage.Own(described[change.Resource])
-	for _, key := range change.Remove {
-		if _, set := own[key]; !set {
-			return fmt.Errorf("%q is not set on %v, so nothing was changed; see --describe for what is", key, change.Resource)
+	return checkAreSet(change.Remove, manage.Own(described[change.Resource]), change.Resource)
+}
+
+// checkAreSet keeps a mistyped key from seeming to have been removed.
+func checkAreSet(keys []string, config map[string]string, owner fmt.Stringer) error {
+	for _, key := range keys {
+		if _, set := config[key]; !set {
+			return fmt.Errorf("%q is not set on %v, so nothing was changed; see --describe for what is", key, owner)
 		}
 	}
 	return nil

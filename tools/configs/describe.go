@@ -28,9 +28,9 @@ func (o *options) describe(ctx context.Context, cluster manage.Cluster, resource
 	}
 	entities := make([]entity, len(resources))
 	for i, r := range resources {
-		e := entity{Type: "brokers", Configs: map[string]*string{}, resource: r}
+		e := entity{Type: brokers, Configs: map[string]*string{}, resource: r}
 		if r.IsTopic() {
-			e.Type = "topics"
+			e.Type = topics
 		}
 		if r.Name != "" {
 			e.Name = &r.Name
