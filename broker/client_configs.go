@@ -14,8 +14,8 @@ import (
 
 // loadClientConfigs fills in b.quotas and the SCRAM credentials before the broker registers or serves. It runs again if the session expires.
 func (b *Broker) loadClientConfigs(ctx context.Context, session *zkclient.Session) error {
-	b.quotas.Quotas = quota.NewManager(b.settings.Quotas)
-	return b.reloadClientConfigs(ctx, session, clientConfigs{})
+	b.quotas.Quotas, b.clientConfigs = quota.NewManager(b.settings.Quotas), clientConfigs{}
+	return b.reloadClientConfigs(ctx, session)
 }
 
 // clientConfigs is what has been applied for each user and client id.
@@ -34,8 +34,7 @@ func (b *Broker) followClientConfigs(ctx context.Context, session *zkclient.Sess
 	}
 	defer feed.Close()
 	// Anything may have changed while no feed was open.
-	applied := clientConfigs{}
-	if err := b.reloadClientConfigs(ctx, session, applied); err != nil {
+	if err := b.reloadClientConfigs(ctx, session); err != nil {
 		return err
 	}
 	for checkAddresses := true; ; {
@@ -46,28 +45,28 @@ func (b *Broker) followClientConfigs(ctx context.Context, session *zkclient.Sess
 		if err != nil {
 			return err
 		}
-		if err := b.applyClientChanges(ctx, session, changes, applied); err != nil {
+		if err := b.applyClientChanges(ctx, session, changes); err != nil {
 			return err
 		}
 		checkAddresses = slices.ContainsFunc(changes, func(c zkclient.ConfigChange) bool { return c.EntityType == zkclient.EntityIPs })
 	}
 }
 
-func (b *Broker) reloadClientConfigs(ctx context.Context, session *zkclient.Session, applied clientConfigs) error {
+func (b *Broker) reloadClientConfigs(ctx context.Context, session *zkclient.Session) error {
 	stored, err := session.AllClientConfigs(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot read the quotas and credentials of users and client ids: %w", err)
 	}
-	for entity := range applied {
+	for entity := range b.clientConfigs {
 		if _, found := stored.Found[entity]; !found {
 			stored.Found[entity] = nil
 		}
 	}
-	b.applyClientConfigs(stored, applied)
+	b.applyClientConfigs(stored)
 	return nil
 }
 
-func (b *Broker) applyClientChanges(ctx context.Context, session *zkclient.Session, changes []zkclient.ConfigChange, applied clientConfigs) error {
+func (b *Broker) applyClientChanges(ctx context.Context, session *zkclient.Session, changes []zkclient.ConfigChange) error {
 	var entities []zkclient.ClientEntity
 	for _, change := range changes {
 		if entity, ok := change.ClientEntity(); ok {
@@ -79,30 +78,30 @@ func (b *Broker) applyClientChanges(ctx context.Context, session *zkclient.Sessi
 	}
 	stored, err := session.ClientConfigs(ctx, entities)
 	if err == nil {
-		b.applyClientConfigs(stored, applied)
+		b.applyClientConfigs(stored)
 	}
 	return err
 }
 
-func (b *Broker) applyClientConfigs(stored zkclient.ClientConfigs, applied clientConfigs) {
+func (b *Broker) applyClientConfigs(stored zkclient.ClientConfigs) {
 	for entity, err := range stored.Unreadable {
 		// The change that cannot be read may have revoked a password.
 		b.logger.WithError(err).Errorf("The config of %v cannot be read, and counts as empty until it is repaired", entity)
 		stored.Found[entity] = nil
 	}
 	for entity, config := range stored.Found {
-		if maps.Equal(config, applied[entity].stored) {
+		if maps.Equal(config, b.clientConfigs[entity].stored) {
 			continue
 		}
 		if user, ok := entity.UserName(); ok {
 			b.setCredentials(user, config)
 		}
-		if applied[entity] = (clientConfig{config, b.quotaIn(entity, config)}); len(config) == 0 {
-			delete(applied, entity)
+		if b.clientConfigs[entity] = (clientConfig{config, b.quotaIn(entity, config)}); len(config) == 0 {
+			delete(b.clientConfigs, entity)
 		}
 	}
 	quotas := map[zkclient.ClientEntity]conf.ClientQuota{}
-	for entity, config := range applied {
+	for entity, config := range b.clientConfigs {
 		quotas[entity] = config.quota
 	}
 	b.quotas.Quotas.Set(quotas)

@@ -9,7 +9,6 @@ import (
 
 	"gregor/broker/network"
 	"gregor/broker/quota"
-	"gregor/broker/security/acl"
 	"gregor/conf"
 	"gregor/protocol"
 )
@@ -80,7 +79,7 @@ func (s *session) meter(request protocol.Request) {
 // isExempt holds for a login, which has no user yet, and for the requests of other brokers.
 func (s *session) isExempt(request protocol.Request) bool {
 	return s.conn.Stage() != network.Authenticated ||
-		(request.API.InterBroker || request.Version > request.API.MaxVersion) && s.Authorizer.Allows(s.client, kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+		(request.API.InterBroker || request.Version > request.API.MaxVersion) && s.mayOnCluster(clusterAction)
 }
 
 // chargeTime charges the time spent so far, and returns the wait that the request has earned.
