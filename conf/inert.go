@@ -54,7 +54,7 @@ var inertBrokerSettings = slices.Concat(
 			request.timeout.ms=30000`},
 		keys{anyLong, `socket.connection.setup.timeout.max.ms=30000 socket.connection.setup.timeout.ms=10000`},
 		keys{boolean, `log.preallocate=false`},
-		keys{intFrom(0), `log.flush.start.offset.checkpoint.interval.ms=60000 max.incremental.fetch.session.cache.slots=1000`},
+		keys{intFrom(0), `log.flush.start.offset.checkpoint.interval.ms=60000`},
 		keys{intFrom(1), `producer.id.expiration.check.interval.ms=600000 socket.listen.backlog.size=50 zookeeper.max.in.flight.requests=10`},
 		keys{longFrom(0), `log.initial.task.delay.ms=30000`},
 		keys{word, `control.plane.listener.name`},

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"gregor/conf"
 )
 
 const (
@@ -24,27 +26,28 @@ var ErrUnsupportedVersion = errors.New("unsupported version")
 // ParsePrefix returns the whole length of the request that starts at b, or zero if
 // b is too short to tell, and whether it is one that brokers send. One that cannot
 // be served is refused before it is read.
-func ParsePrefix(b []byte, maxRequestBytes int) (length int, interBroker bool, err error) {
+func ParsePrefix(b []byte, limits *conf.NetworkLimits) (length int, interBroker bool, err error) {
 	if len(b) < SizeBytes {
 		return 0, false, nil
 	}
-	size := int(int32(binary.BigEndian.Uint32(b)))
-	if size < minRequestBytes || size > maxRequestBytes {
-		return 0, false, fmt.Errorf("a request starting %q claims %d bytes and socket.request.max.bytes is %d: is this a plaintext Kafka client?",
-			b[:min(len(b), prefixBytes)], size, maxRequestBytes)
-	}
-	if len(b) < prefixBytes {
+	size := int32(binary.BigEndian.Uint32(b))
+	switch {
+	case size < minRequestBytes:
+		return 0, false, fmt.Errorf("a request starting %q claims %d bytes: is this a Kafka client?", b[:min(len(b), prefixBytes)], size)
+	case size > limits.MaxRequestBytes:
+		return 0, false, PastLimit("socket.request.max.bytes", "a request starting %q claims %d bytes, over the limit of %d", b[:min(len(b), prefixBytes)], size, limits.MaxRequestBytes)
+	case len(b) < prefixBytes:
 		return 0, false, nil
 	}
 	key := kmsg.Key(binary.BigEndian.Uint16(b[SizeBytes:]))
 	api := LookupAPI(key)
-	switch {
-	case api == nil:
+	if api == nil {
 		return 0, false, fmt.Errorf("API %d (%s) is not served", key, key.Name())
-	case size > api.MaxBytes:
-		return 0, false, fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, api.MaxBytes)
 	}
-	return SizeBytes + size, api.InterBroker || api.IsBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
+	if setting, most := api.Size.limit(limits); size > most {
+		return 0, false, PastLimit(setting, "a %s request of %d bytes is over the limit of %d", key.Name(), size, most)
+	}
+	return SizeBytes + int(size), api.InterBroker || api.IsBrokerVersion(int16(binary.BigEndian.Uint16(b[SizeBytes+2:]))), nil
 }
 
 // Request is a request frame with its header parsed. ClientID and Body alias the frame.
@@ -82,12 +85,13 @@ func (r Request) flexible() bool { return r.Version >= r.API.firstFlexible }
 // String names the API and version.
 func (r Request) String() string { return fmt.Sprintf("%s v%d", r.API.Key.Name(), r.Version) }
 
-// Decode reads the body into message, whose byte fields then alias the frame.
+// Decode reads the body into message, whose byte fields then alias the frame. Weigh comes first.
 func (r Request) Decode(message kmsg.Request) error {
 	message.SetVersion(r.Version)
 	if message.ReadFrom(r.Body) != nil {
 		return r.malformed()
 	}
+	dropRepeats(message)
 	return nil
 }
 

@@ -1,15 +1,8 @@
 package protocol
 
-import (
-	"fmt"
+import "github.com/twmb/franz-go/pkg/kbin"
 
-	"github.com/twmb/franz-go/pkg/kbin"
-
-	"gregor/conf"
-)
-
-// ProduceRequest is a decoded Produce request. It is not kmsg's because a frame
-// may be 100 MB, so its counts must be bounded before anything is allocated.
+// ProduceRequest is a decoded Produce request. It is not kmsg's, so that decoding need not allocate.
 type ProduceRequest struct {
 	// TransactionalID aliases the frame.
 	TransactionalID []byte
@@ -41,11 +34,7 @@ func (p *ProduceRequest) Decode(request Request) error {
 		} else {
 			topic = string(name)
 		}
-		partitions := r.count()
-		if len(p.Partitions)+partitions > conf.MaxPartitionsPerFrame {
-			return fmt.Errorf("%v names more than %d partitions", request, conf.MaxPartitionsPerFrame)
-		}
-		for ; partitions > 0 && r.Ok(); partitions-- {
+		for partitions := r.count(); partitions > 0 && r.Ok(); partitions-- {
 			p.Partitions = append(p.Partitions, ProducePartition{TopicPartition{Topic: topic, Partition: r.Int32()}, r.bytes()})
 			r.tags()
 		}

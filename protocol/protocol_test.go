@@ -19,6 +19,8 @@ import (
 	"gregor/conf"
 )
 
+var limits = &conf.NetworkLimits{MaxRequestBytes: 100 << 20, MaxListRequestBytes: 8 << 20, MaxSimpleRequestBytes: 64 << 10}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -29,7 +31,7 @@ func must(t *testing.T, err error) {
 func parse(t *testing.T, message kmsg.Request) Request {
 	t.Helper()
 	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, message, 7)
-	if length, _, err := ParsePrefix(frame, 1<<30); err != nil || length != len(frame) {
+	if length, _, err := ParsePrefix(frame, limits); err != nil || length != len(frame) {
 		t.Fatalf("a frame of %d bytes gave %d, %v", len(frame), length, err)
 	}
 	request, err := ParseRequest(frame)
@@ -58,7 +60,7 @@ func TestFramesThatCannotBeServedAreRefusedByTheirPrefix(t *testing.T) {
 		"only a bad size": {0xff, 0xff, 0xff, 0xff}, "only a size of zero": {0, 0, 0, 0},
 		"unknown API": prefix(10, 999), "negative API": prefix(10, -1), "large for its API": prefix(1<<20, kmsg.ApiVersions.Int16()),
 	} {
-		if _, _, err := ParsePrefix(b, 100<<20); err == nil {
+		if _, _, err := ParsePrefix(b, limits); err == nil {
 			t.Errorf("%s was accepted", name)
 		}
 	}
@@ -88,14 +90,6 @@ func TestProduceDecodesAsKmsgEncodes(t *testing.T) {
 				t.Fatalf("v%d: %d of %d bytes were accepted", version, len(request.Body), len(whole))
 			}
 		}
-	}
-}
-
-func TestProduceWithTooManyPartitionsIsRefused(t *testing.T) {
-	topic := kmsg.ProduceRequestTopic{Partitions: make([]kmsg.ProduceRequestTopicPartition, conf.MaxPartitionsPerFrame+1)}
-	var got ProduceRequest
-	if err := got.Decode(parse(t, &kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{topic}})); err == nil || cap(got.Partitions) > 0 {
-		t.Errorf("got %v after allocating %d partitions", err, cap(got.Partitions))
 	}
 }
 

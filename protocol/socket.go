@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,7 +13,8 @@ import (
 // socket sends file ranges with sendfile. The standard library cannot: it
 // would move the file position, which every reader of a segment shares.
 type socket struct {
-	raw syscall.RawConn
+	raw  syscall.RawConn
+	sent *atomic.Int64
 
 	// The transfer in progress lives here, and its callbacks are bound once, so that sending allocates nothing.
 	head       []byte
@@ -23,8 +25,8 @@ type socket struct {
 	onFile     func(fd uintptr)
 }
 
-func newSocket(raw syscall.RawConn) *socket {
-	s := &socket{raw: raw}
+func newSocket(raw syscall.RawConn, sent *atomic.Int64) *socket {
+	s := &socket{raw: raw, sent: sent}
 	s.onWritable, s.onFile = s.advance, s.sendfile
 	return s
 }
@@ -45,6 +47,7 @@ func (s *socket) advance(fd uintptr) bool {
 			var n int
 			n, s.err = unix.SendmsgN(s.fd, s.head, nil, nil, moreFollows)
 			s.head = s.head[max(n, 0):]
+			s.sent.Add(int64(max(n, 0)))
 		} else if err := s.unsent.File.Control(s.onFile); err != nil {
 			s.err = err
 		}
@@ -67,6 +70,7 @@ func (s *socket) sendfile(file uintptr) {
 	if n > 0 {
 		s.unsent.Position += int64(n)
 		s.unsent.Length -= n
+		s.sent.Add(int64(n))
 	} else if s.err == nil {
 		s.err = io.ErrUnexpectedEOF // the file was truncated
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,16 +31,28 @@ const (
 	minSendfileBytes = 12 << 10
 	// writeBytes is how much is worth a system call of its own.
 	writeBytes = 128 << 10
+	// gatherBytes is the most that is gathered for one write.
+	gatherBytes = 2 * writeBytes
+	// SmallResponseBytes is what a connection may hold of responses without accounting for it.
+	SmallResponseBytes = 16 << 10
+	// maxKeptRanges bounds what a connection keeps from its largest response.
+	maxKeptRanges = 256
 	// maxPooledBytes keeps one huge response from being pinned by the pool.
-	maxPooledBytes = 16 << 20
+	maxPooledBytes = 4 << 20
 )
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// Buffers are pooled by size, so that a client that leaves a small response unread does not pin a large buffer.
+var (
+	smallBuffers = sync.Pool{New: func() any { return new([]byte) }}
+	largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+)
 
 func releaseBuffer(b *[]byte) {
-	if cap(*b) <= maxPooledBytes {
-		*b = (*b)[:0]
-		buffers.Put(b)
+	switch *b = (*b)[:0]; {
+	case cap(*b) <= SmallResponseBytes:
+		smallBuffers.Put(b)
+	case cap(*b) <= maxPooledBytes:
+		largeBuffers.Put(b)
 	}
 }
 
@@ -52,6 +64,9 @@ type Writer struct {
 	queued     *[]byte
 	ranges     []splice
 	rangeBytes int
+	// wasLarge says that the last flush was, so the next may well be.
+	wasLarge bool
+	sent     atomic.Int64
 }
 
 // splice is a file range that belongs before the queued byte at index at.
@@ -65,15 +80,19 @@ func NewWriter(conn net.Conn) *Writer {
 	w := &Writer{conn: conn}
 	if plain, ok := conn.(syscall.Conn); ok {
 		if raw, err := plain.SyscallConn(); err == nil {
-			w.socket = newSocket(raw)
+			w.socket = newSocket(raw, &w.sent)
 		}
 	}
 	return w
 }
 
 func (w *Writer) buffer() []byte {
-	if w.queued == nil {
-		w.queued = buffers.Get().(*[]byte)
+	switch {
+	case w.queued != nil:
+	case w.wasLarge:
+		w.queued = largeBuffers.Get().(*[]byte)
+	default:
+		w.queued = smallBuffers.Get().(*[]byte)
 	}
 	return *w.queued
 }
@@ -95,67 +114,88 @@ func (w *Writer) Full() bool {
 	return w.queued != nil && len(*w.queued)+w.rangeBytes >= writeBytes
 }
 
+// Memory returns the bytes that the queued responses hold, and how many more Flush will take to send them.
+func (w *Writer) Memory() (held, more int) {
+	if w.queued == nil {
+		return 0, 0
+	}
+	for i := range w.ranges {
+		if !w.canSendfile(w.ranges[i].FileRange) {
+			return cap(*w.queued), gatherSize(len(*w.queued) + w.rangeBytes)
+		}
+	}
+	return cap(*w.queued), 0
+}
+
+// Queued reports whether there is anything to flush.
+func (w *Writer) Queued() bool { return w.queued != nil }
+
+// Sent returns how many bytes have been sent so far. Any goroutine may ask.
+func (w *Writer) Sent() int64 { return w.sent.Load() }
+
 // Flush sends what is queued. After an error the connection is of no further use.
 func (w *Writer) Flush() (err error) {
 	if w.queued == nil {
 		return nil
 	}
 	if len(w.ranges) == 0 {
-		_, err = w.conn.Write(*w.queued)
+		err = w.write(*w.queued)
 	} else {
 		err = w.flushSpliced(*w.queued)
 	}
+	w.wasLarge = len(*w.queued) > SmallResponseBytes
 	releaseBuffer(w.queued)
-	clear(w.ranges)
+	if clear(w.ranges); cap(w.ranges) > maxKeptRanges {
+		w.ranges = nil
+	}
 	w.queued, w.ranges, w.rangeBytes = nil, w.ranges[:0], 0
 	return err
 }
 
-// flushSpliced gathers queued bytes and small ranges into one buffer, and sends large ranges from their files.
+// write sends b in parts, so that Sent shows the progress of a large response.
+func (w *Writer) write(b []byte) error {
+	for len(b) > 0 {
+		n, err := w.conn.Write(b[:min(len(b), gatherBytes)])
+		if err != nil {
+			return err
+		}
+		w.sent.Add(int64(n))
+		b = b[n:]
+	}
+	return nil
+}
+
+func (w *Writer) canSendfile(r FileRange) bool {
+	return w.socket != nil && r.Length >= minSendfileBytes
+}
+
+// flushSpliced sends large ranges from their files, and gathers small ones with the queued bytes around them.
 func (w *Writer) flushSpliced(queued []byte) error {
-	gathered := buffers.Get().(*[]byte)
-	defer releaseBuffer(gathered)
-	sent := 0
+	g := gatherer{Writer: w, total: len(queued) + w.rangeBytes}
+	defer g.close()
+	from := 0
 	for _, s := range w.ranges {
-		*gathered = append(*gathered, queued[sent:s.at]...)
-		sent = s.at
-		if w.socket != nil && s.Length >= minSendfileBytes {
-			err := w.socket.send(*gathered, s.FileRange)
-			*gathered = (*gathered)[:0]
+		head := queued[from:s.at]
+		if from = s.at; w.canSendfile(s.FileRange) {
+			last, err := g.endWith(head)
+			if err == nil {
+				err = w.socket.send(last, s.FileRange)
+			}
 			if err == nil {
 				continue
 			}
 			if !errors.Is(err, errors.ErrUnsupported) {
 				return err
 			}
-			s.FileRange = w.socket.unsent
+			head, s.FileRange = nil, w.socket.unsent
 		}
-		if err := w.gather(gathered, s.FileRange); err != nil {
+		if err := g.add(head, s.FileRange); err != nil {
 			return err
 		}
 	}
-	if *gathered = append(*gathered, queued[sent:]...); len(*gathered) == 0 {
-		return nil
+	last, err := g.endWith(queued[from:])
+	if err != nil {
+		return err
 	}
-	_, err := w.conn.Write(*gathered)
-	return err
-}
-
-// gather reads r onto the end of gathered, writing that out whenever it fills.
-func (w *Writer) gather(gathered *[]byte, r FileRange) error {
-	for r.Length > 0 {
-		start, n := len(*gathered), min(r.Length, writeBytes)
-		*gathered = slices.Grow(*gathered, n)[:start+n]
-		if _, err := r.File.ReadAt((*gathered)[start:], r.Position); err != nil {
-			return err
-		}
-		r.Position, r.Length = r.Position+int64(n), r.Length-n
-		if len(*gathered) >= writeBytes {
-			if _, err := w.conn.Write(*gathered); err != nil {
-				return err
-			}
-			*gathered = (*gathered)[:0]
-		}
-	}
-	return nil
+	return w.write(last)
 }

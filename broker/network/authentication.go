@@ -1,17 +1,13 @@
 package network
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
-	"fmt"
+	"time"
 
-	"gregor/conf"
 	"gregor/protocol"
 )
-
-const maxUnauthenticatedBytes = 16 << 10
 
 // Stage is how far a connection has come with SASL.
 type Stage uint8
@@ -28,35 +24,62 @@ const (
 func (c *Conn) Stage() Stage { return c.stage }
 
 // SetStage changes how the frames that Next has not yet returned are read.
-func (c *Conn) SetStage(stage Stage) { c.stage = stage }
+func (c *Conn) SetStage(stage Stage) {
+	if c.stage = stage; stage == Authenticated {
+		c.stopLoginTimer()
+	}
+}
 
-// TrustAsBroker gives the connection what is kept in reserve for other brokers.
-func (c *Conn) TrustAsBroker() { c.isBroker = true }
+// TrustAsBroker gives the connection the memory and the room that are kept for other brokers.
+func (c *Conn) TrustAsBroker() {
+	if !c.isBroker.Load() {
+		c.isBroker.Store(true)
+		c.server.door.keepAsBroker(c)
+	}
+}
 
-func (c *Conn) unauthenticatedLength() (int, error) {
-	arrived := c.buffer[c.start:c.end]
+func (c *Conn) unauthenticatedLength(arrived []byte) (int, error) {
 	if len(arrived) < protocol.SizeBytes {
 		return 0, nil
 	}
-	size := binary.BigEndian.Uint32(arrived)
-	if size > maxUnauthenticatedBytes {
-		return 0, fmt.Errorf("a frame of %d bytes came before authentication, where the limit is %d", size, maxUnauthenticatedBytes)
+	size, most := binary.BigEndian.Uint32(arrived), c.server.limits.MaxUnauthenticatedRequestBytes
+	if size > uint32(most) {
+		return 0, protocol.PastLimit("socket.unauthenticated.request.max.bytes", "a frame of %d bytes came before authentication, where the limit is %d", size, most)
 	}
 	if c.stage == BareTokens {
 		return protocol.SizeBytes + int(size), nil
 	}
-	length, _, err := protocol.ParsePrefix(arrived, maxUnauthenticatedBytes)
+	length, _, err := protocol.ParsePrefix(arrived, c.server.limits)
 	return length, err
 }
 
+// handshake starts the time that the client has to authenticate, and does TLS's part of that.
 func (c *Conn) handshake() error {
-	secured, ok := c.conn.(*tls.Conn)
-	if !ok {
+	secured, isTLS := c.conn.(*tls.Conn)
+	if !isTLS && c.stage == Authenticated {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.server.ctx, conf.MaxRequestStall)
-	defer cancel()
-	return secured.HandshakeContext(ctx)
+	limit := c.server.limits.MaxAuthenticationTime
+	c.loginTimer = time.AfterFunc(limit, func() {
+		c.fail(protocol.PastLimit("connections.max.authentication.ms", "it did not finish its handshake and authentication in %v", limit))
+	})
+	if isTLS {
+		// On a goroutine of its own, so that the deep stack of the handshake does not stay with an idle connection.
+		done := make(chan error)
+		go func() { done <- secured.Handshake() }()
+		if err := <-done; err != nil {
+			return c.explainHandshake(err)
+		}
+	}
+	c.SetStage(c.stage)
+	return nil
+}
+
+func (c *Conn) stopLoginTimer() {
+	if c.loginTimer != nil {
+		c.loginTimer.Stop()
+		c.loginTimer = nil
+	}
 }
 
 // PeerCertificate returns the verified certificate that the client showed, or nil.

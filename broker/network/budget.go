@@ -2,90 +2,114 @@ package network
 
 import (
 	"context"
-	"math/bits"
-	"sync"
 	"sync/atomic"
+	"time"
+
+	"gregor/protocol"
 )
 
-// pools holds buffers whose size is two to the power of the index.
-var pools [32]sync.Pool
-
-func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
-
-func getBuffer(class int) *[]byte {
-	if b, ok := pools[class].Get().(*[]byte); ok {
-		return b
-	}
-	return new(make([]byte, 1<<class))
-}
-
-func putBuffer(b *[]byte) { pools[sizeClass(len(*b))].Put(b) }
-
-// budget bounds the bytes in request buffers. Connections that each hold part
-// of a frame could wait for one another for ever, so a reserve lets one at a
-// time overdraw until its frame is whole. Other brokers have their own reserve.
+// budget bounds the memory for one purpose. It is split into pools, so that a
+// crowd of one kind of connection, or of large claims, delays only its own kind.
 type budget struct {
-	free    atomic.Int64
-	waiting atomic.Int32
-	freed   chan struct{}
-
-	clientReserve, brokerReserve reserve
+	setting string
+	size    int64
+	// regulars have had a claim and seen it through. Newcomers have not.
+	regulars, newcomers, large, brokers pool
 }
 
-// reserve holds a token while a connection is using it.
-type reserve chan struct{}
-
-func newBudget(bytes int64) *budget {
-	b := &budget{freed: make(chan struct{}, 1), clientReserve: make(reserve, 1), brokerReserve: make(reserve, 1)}
-	b.free.Store(bytes)
+func newBudget(setting string, size int64) *budget {
+	b := &budget{setting: setting, size: size}
+	b.regulars.size, b.large.size, b.newcomers.size, b.brokers.size = size/2, size/4, size/8, size/8
 	return b
 }
 
-// scarce reports that buffers should go back as soon as they can.
-func (b *budget) scarce() bool { return b.waiting.Load() > 0 || b.free.Load() < 0 }
-
-func (b *budget) tryTake(bytes int) bool {
-	for free := b.free.Load(); free >= int64(bytes); free = b.free.Load() {
-		if b.free.CompareAndSwap(free, free-int64(bytes)) {
-			return true
-		}
-	}
-	return false
+// claim is what one connection holds of a budget. It is taken whole: connections
+// that each held a part of what they need could wait for one another for ever.
+// One goroutine at a time changes it, and any may look at it.
+type claim struct {
+	*budget
+	conn    *Conn
+	regular bool
+	pool    atomic.Pointer[pool] // nil when nothing is held
+	bytes   atomic.Int64
 }
 
-func (b *budget) overdraw(bytes int) { b.free.Add(-int64(bytes)) }
+func (c *claim) held() int { return int(c.bytes.Load()) }
 
-// take waits for bytes, or for fallback. It returns fallback if it took that, for the caller to release.
-func (b *budget) take(ctx context.Context, bytes int, fallback reserve) (reserve, error) {
-	if !b.scarce() && b.tryTake(bytes) {
-		return nil, nil
-	}
-	b.waiting.Add(1)
-	defer b.waiting.Add(-1)
-	for !b.tryTake(bytes) {
-		select {
-		case <-b.freed:
-		case fallback <- struct{}{}:
-			b.overdraw(bytes)
-			return fallback, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	b.wakeOne() // there may be enough for the next in line too
-	return nil, nil
+func (c *claim) contended() bool {
+	p := c.pool.Load()
+	return p != nil && p.contended()
 }
 
-func (b *budget) give(bytes int) {
-	b.free.Add(int64(bytes))
-	if b.waiting.Load() > 0 {
-		b.wakeOne()
+func (c *claim) scarce() bool {
+	p := c.pool.Load()
+	return p != nil && p.scarce()
+}
+
+// home returns the pool in which the connection waits for this many bytes.
+func (c *claim) home(bytes int64) *pool {
+	switch {
+	case c.conn.isBroker.Load():
+		return &c.brokers
+	case bytes > c.size/16:
+		return &c.large
+	case c.regular:
+		return &c.regulars
+	}
+	return &c.newcomers
+}
+
+// trySpare replaces the claim if memory is plentiful. Anyone may borrow the first half of the regulars' pool.
+func (c *claim) trySpare(bytes int) bool {
+	return c.tryFrom(&c.regulars, int64(bytes), c.regulars.size/2)
+}
+
+// try replaces the claim if that takes no waiting.
+func (c *claim) try(bytes int) bool {
+	home := c.home(int64(bytes))
+	return c.trySpare(bytes) || c.tryFrom(home, int64(bytes), max(home.size, int64(bytes)))
+}
+
+func (c *claim) tryFrom(p *pool, bytes, ceiling int64) bool {
+	if !p.tryTake(bytes, ceiling) {
+		return false
+	}
+	c.replace(p, bytes)
+	return true
+}
+
+// await replaces the claim, waiting as long as a request may stall.
+func (c *claim) await(bytes int) error {
+	patience, began := c.conn.server.limits.MaxRequestStall, time.Now()
+	ctx, cancel := context.WithTimeout(c.conn.ctx, patience)
+	defer cancel()
+	home := c.home(int64(bytes))
+	c.conn.watchdog.begin(&c.conn.watchdog.queued)
+	err := home.take(ctx, int64(bytes))
+	c.conn.watchdog.queued.end()
+	switch {
+	case err == nil:
+		c.replace(home, int64(bytes))
+	case c.conn.ctx.Err() == nil:
+		err = protocol.PastLimit(c.setting, "no room for %d bytes came free in %v", bytes, time.Since(began).Round(time.Millisecond))
+	}
+	return err
+}
+
+func (c *claim) replace(p *pool, bytes int64) {
+	if old, held := c.pool.Swap(p), c.bytes.Swap(bytes); old != nil {
+		old.give(held)
 	}
 }
 
-func (b *budget) wakeOne() {
-	select {
-	case b.freed <- struct{}{}:
+// trim gives back whatever is held beyond bytes.
+func (c *claim) trim(bytes int) {
+	switch spare := int64(c.held() - bytes); {
+	case spare <= 0:
+	case bytes == 0:
+		c.replace(nil, 0)
 	default:
+		c.bytes.Add(-spare)
+		c.pool.Load().give(spare)
 	}
 }

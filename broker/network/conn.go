@@ -1,238 +1,182 @@
 package network
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"net"
-	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"gregor/conf"
 	"gregor/protocol"
 )
 
-const (
-	// ownBufferBytes is all that a quiet connection holds. Most requests but Produce fit in it.
-	ownBufferBytes = 2 << 10
-	// readAheadBytes bounds a read that may hold many requests, so that they stay in the processor's cache.
-	readAheadBytes = 256 << 10
-	// largeFrameBytes is where reading ahead costs more, in moving the next frame's start, than it saves.
-	largeFrameBytes = 48 << 10
-	// growthFactor keeps a buffer within a few times the bytes that have really arrived.
-	growthFactor = 4
-	// bufferLinger is how long a connection keeps a pooled buffer that it is not using.
-	bufferLinger = time.Second
-)
-
-// Conn is a client's connection. Await and Next read requests; the Writer sends responses.
+// Conn is a client's connection. Await and Next read requests; the Writer queues responses, and Flush sends them.
 type Conn struct {
 	*protocol.Writer
 	// Listener is the name of the listener that the client came through.
 	Listener string
 
 	server *Server
-	conn   net.Conn
-	host   string
-	stage  Stage
+	// conn is raw, or TLS over it.
+	conn, raw net.Conn
+	// ctx ends when the server closes, or with the reason for which the connection was cut off.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	seat   seat
+
+	stage      Stage
+	loginTimer *time.Timer
 	// isBroker says that the client has been allowed what only brokers are.
-	isBroker bool
+	isBroker atomic.Bool
+	// used says that a request other than ApiVersions has been handed out, and spoke that any has.
+	used, spoke bool
 
 	buffer     []byte // own, or *pooled
 	start, end int    // the bytes that have arrived and that Next has not returned
 	pooled     *[]byte
-	reserve    reserve
 	// filled says that the last read used all the room it had, so a larger buffer would save reads.
 	filled bool
-	// used says that a request other than ApiVersions has been handed out.
-	used   bool
-	hangUp hangUpWatch
+	// awaited is the length of the frame that Await has made room for.
+	awaited int
 
-	lastActive, deadline time.Time
-	own                  [ownBufferBytes]byte
+	frames, decoded, responses claim
+	// roundBytes is what the frames since Await take once decoded.
+	roundBytes int
+	trim       func() bool
+
+	pace               pace
+	lastLook, deadline time.Time
+	watchdog           watchdog
+	hangUp             hangUpWatch
+	own                [ownBufferBytes]byte
 }
 
-func newConn(server *Server, listener Listener, conn net.Conn) *Conn {
+func newConn(server *Server, listener Listener, raw net.Conn) *Conn {
+	c := &Conn{Listener: listener.Name, server: server, conn: raw, raw: raw}
 	if listener.TLS != nil {
-		conn = tls.Server(conn, listener.TLS)
+		c.conn = tls.Server(raw, listener.TLS)
 	}
-	c := &Conn{Writer: protocol.NewWriter(conn), Listener: listener.Name, server: server, conn: conn}
 	if listener.SASL {
 		c.stage = Authenticating
 	}
-	c.buffer = c.own[:]
+	c.Writer, c.buffer, c.watchdog.conn = protocol.NewWriter(c.conn), c.own[:], c
+	c.ctx, c.cancel = context.WithCancelCause(server.ctx)
+	c.frames.budget, c.decoded.budget, c.responses.budget = server.frames, server.decoded, server.responses
+	c.frames.conn, c.decoded.conn, c.responses.conn = c, c, c
+	c.seat.host, _, _ = net.SplitHostPort(raw.RemoteAddr().String()) // listeners are TCP's
 	return c
 }
 
 // ClientHost returns the client's address without its port.
-func (c *Conn) ClientHost() string {
-	if c.host == "" {
-		c.host, _, _ = net.SplitHostPort(c.conn.RemoteAddr().String()) // listeners are TCP's
-	}
-	return c.host
-}
+func (c *Conn) ClientHost() string { return c.seat.host }
 
 // Abort ends the connection from any goroutine.
-func (c *Conn) Abort() { _ = c.conn.Close() }
+func (c *Conn) Abort() { _ = c.raw.Close() }
 
-// Next returns the next whole frame that has arrived, or nil. Frames stay valid until Await or Release.
+// fail cuts the connection off from any goroutine. A reset also frees what the system holds of its responses.
+func (c *Conn) fail(reason error) {
+	c.cancel(reason)
+	if tcp, ok := c.raw.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	c.Abort()
+}
+
+// close gives back all that the connection holds, once its handler has returned.
+func (c *Conn) close() {
+	c.Abort()
+	c.cancel(nil)
+	c.watchdog.stop()
+	c.stopLoginTimer()
+	c.end = 0
+	c.shrink()
+	c.frames.trim(0)
+	c.decoded.trim(0)
+	c.responses.trim(0)
+	c.server.door.leave(c)
+}
+
+// Next returns the next whole frame that has arrived and that there is memory to
+// handle, or nil. Frames stay valid until Await or Release.
 func (c *Conn) Next() []byte {
-	length, _, err := c.nextLength()
-	if err != nil || length == 0 || length > c.end-c.start {
-		return nil // Await reports any error, once the requests before it are answered
+	c.watchdog.parked.end()
+	length := c.awaited
+	if c.awaited = 0; length == 0 {
+		var bytes int
+		var err error
+		if length, err = c.nextLength(); err != nil || length == 0 || length > c.end-c.start {
+			return nil // Await reports any error, once the requests before it are answered
+		}
+		if bytes, err = c.weigh(c.buffer[c.start : c.start+length]); err != nil || !c.joinRound(bytes) {
+			return nil
+		}
 	}
 	c.start += length
 	frame := c.buffer[c.start-length : c.start : c.start]
-	c.used = c.used || c.stage == Authenticated && kmsg.Key(binary.BigEndian.Uint16(frame[protocol.SizeBytes:])) != kmsg.ApiVersions
+	if c.spoke = true; c.stage == Authenticated {
+		c.used = c.used || keyOf(frame) != kmsg.ApiVersions
+		c.frames.regular = c.frames.regular || length > ownBufferBytes
+	}
 	return frame
 }
 
+func keyOf(frame []byte) kmsg.Key {
+	return kmsg.Key(binary.BigEndian.Uint16(frame[protocol.SizeBytes:]))
+}
+
 // nextLength returns the length of the next frame, or zero if too little of it has arrived to tell.
-func (c *Conn) nextLength() (length int, interBroker bool, err error) {
+func (c *Conn) nextLength() (int, error) {
+	arrived := c.buffer[c.start:c.end]
 	if c.stage != Authenticated {
-		length, err = c.unauthenticatedLength()
-		return length, false, err
+		return c.unauthenticatedLength(arrived)
 	}
-	return protocol.ParsePrefix(c.buffer[c.start:c.end], int(c.server.settings.MaxRequestBytes))
+	length, interBroker, err := protocol.ParsePrefix(arrived, c.server.limits)
+	if c.seat.refusal != nil && length > 0 && !interBroker && !c.isBroker.Load() && keyOf(arrived) != kmsg.ApiVersions {
+		return 0, c.seat.refusal
+	}
+	return length, err
 }
 
 // Release gives up the frames that Next has returned, and their memory if others are short of it or a long wait may follow.
+// A connection that holds memory through such a wait is cut off if others need it.
 func (c *Conn) Release(beforeWait bool) {
 	if c.start > 0 {
 		c.start, c.end = 0, copy(c.buffer, c.buffer[c.start:c.end])
 	}
-	if c.end <= ownBufferBytes && (beforeWait || c.reserve != nil || c.server.budget.scarce()) {
+	if beforeWait || c.frames.scarce() {
 		c.shrink()
+	}
+	if beforeWait && c.held() > 0 {
+		c.watchdog.begin(&c.watchdog.parked)
 	}
 }
 
 // Await blocks until Next has a frame to return.
 func (c *Conn) Await() error {
-	c.Release(false)
-	for {
-		length, interBroker, err := c.nextLength()
+	c.watchdog.parked.end()
+	if c.Release(false); c.decoded.scarce() {
+		c.trimDecoded()
+	}
+	for c.pace = (pace{}); ; {
+		length, err := c.nextLength()
 		if err != nil {
-			return err
+			return c.explain(err)
 		}
 		if length > 0 && length <= c.end {
-			return nil
+			bytes, err := c.weigh(c.buffer[:length])
+			if err == nil {
+				c.awaited, err = length, c.beginRound(bytes)
+			}
+			return err
 		}
-		if err := c.grow(length, interBroker); err != nil {
+		if err := c.grow(length); err != nil {
 			return err
 		}
 		if err := c.read(c.readLimit(length)); err != nil {
 			return err
 		}
 	}
-}
-
-// readLimit returns how far to fill the buffer, given the length of the frame at its start if that is known.
-func (c *Conn) readLimit(length int) int {
-	if length >= largeFrameBytes || c.reserve != nil || c.server.budget.scarce() {
-		return length + ownBufferBytes
-	}
-	return readAheadBytes
-}
-
-// grow enlarges the buffer if the frame needs that, or if it would help and the budget has room.
-func (c *Conn) grow(length int, interBroker bool) (err error) {
-	budget, size := c.server.budget, len(c.buffer)
-	switch {
-	case c.end == size:
-		size = 1 << sizeClass(min(size*growthFactor, length+ownBufferBytes))
-		switch {
-		case c.reserve != nil:
-			budget.overdraw(size)
-		case interBroker:
-			c.reserve, err = budget.take(c.server.ctx, size, budget.brokerReserve)
-		default:
-			c.reserve, err = budget.take(c.server.ctx, size, budget.clientReserve)
-		}
-		if err != nil {
-			return err
-		}
-	case c.filled && size < readAheadBytes && !budget.scarce() && budget.tryTake(2*size):
-		size *= 2
-	default:
-		return nil
-	}
-	larger := getBuffer(sizeClass(size))
-	c.moveTo(*larger)
-	c.pooled = larger
-	return nil
-}
-
-// shrink returns to the connection's own buffer.
-func (c *Conn) shrink() {
-	if c.pooled != nil {
-		c.moveTo(c.own[:])
-	}
-	if c.reserve != nil {
-		<-c.reserve
-		c.reserve = nil
-	}
-}
-
-func (c *Conn) moveTo(buffer []byte) {
-	copy(buffer, c.buffer[:c.end])
-	if c.pooled != nil {
-		c.server.budget.give(len(*c.pooled))
-		putBuffer(c.pooled)
-	}
-	c.buffer, c.pooled, c.filled = buffer, nil, false
-}
-
-// read waits for more bytes. Moving a deadline is costly, so one that is too
-// early is left to fire, and only then set to what it should be.
-func (c *Conn) read(limit int) error {
-	c.lastActive = time.Now()
-	for {
-		due := c.due()
-		if !due.IsZero() && (c.deadline.IsZero() || due.Before(c.deadline)) {
-			c.setDeadline(due)
-		}
-		// After setting any deadline, so as not to undo the one that closing the server sets.
-		if err := c.server.ctx.Err(); err != nil {
-			return err
-		}
-		n, err := c.conn.Read(c.buffer[c.end:min(limit, len(c.buffer))])
-		c.end += n
-		c.filled = c.end == len(c.buffer)
-		switch {
-		case n > 0:
-			return nil
-		case err == nil:
-		case !errors.Is(err, os.ErrDeadlineExceeded):
-			return err
-		case due.IsZero() || time.Now().Before(due):
-			c.setDeadline(due)
-		case c.end > 0:
-			return fmt.Errorf("a request stopped after %d bytes, and nothing more came for %v", c.end, conf.MaxRequestStall)
-		case c.pooled != nil:
-			c.shrink()
-		default:
-			return err
-		}
-	}
-}
-
-// due returns when waiting for bytes has gone on too long, or zero for never.
-func (c *Conn) due() time.Time {
-	switch idle := c.server.settings.ConnectionsMaxIdle; {
-	case c.end > 0:
-		return c.lastActive.Add(conf.MaxRequestStall)
-	case c.pooled != nil:
-		return c.lastActive.Add(bufferLinger)
-	case idle > 0:
-		return c.lastActive.Add(idle)
-	}
-	return time.Time{}
-}
-
-func (c *Conn) setDeadline(deadline time.Time) {
-	c.deadline = deadline
-	_ = c.conn.SetReadDeadline(deadline) // it fails only on a closed connection, as the read then will
 }

@@ -26,7 +26,7 @@ func (c *Conn) UntilHangUp(wait func(context.Context)) {
 	c.Release(true)
 	w := &c.hangUp
 	if w.timer == nil {
-		w.ctx, w.cancel = context.WithCancel(c.server.ctx)
+		w.ctx, w.cancel = context.WithCancel(c.ctx)
 		w.watching = make(chan struct{}, 2)
 		w.timer = time.AfterFunc(hangUpDelay, c.watchForHangUp)
 	} else {
@@ -54,10 +54,4 @@ func (c *Conn) watchForHangUp() {
 		}
 	}
 	w.watching <- struct{}{}
-}
-
-func (w *hangUpWatch) close() {
-	if w.cancel != nil {
-		w.cancel()
-	}
 }

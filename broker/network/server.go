@@ -1,21 +1,21 @@
 // Package network accepts connections and turns their bytes into request
-// frames, under one memory budget. Each connection has one goroutine, which
-// both reads its requests and handles them.
+// frames. Each connection has one goroutine, which both reads its requests and
+// handles them.
+//
+// The door bounds connections. Three budgets bound their memory: for frames, for
+// what those decode to, and for responses. A connection that stalls while it
+// holds memory that others wait for is cut off. See docs/limits.md.
 package network
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"io"
 	"net"
-	"os"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/time/rate"
 
 	"gregor/conf"
 )
@@ -32,12 +32,14 @@ type Handler func(ctx context.Context, conn *Conn) error
 
 // Server runs a Handler on every connection of its listeners.
 type Server struct {
-	settings *conf.Broker
+	limits   *conf.NetworkLimits
 	handler  Handler
-	logger   logrus.FieldLogger
-	budget   *budget
-	// warnings keeps misbehaving clients from flooding the log.
-	warnings *rate.Limiter
+	warnings warnings
+	door     *door
+
+	frames, decoded, responses *budget
+	// unreservedResponses counts the bytes of responses that are built and wait for room in their budget.
+	unreservedResponses atomic.Int64
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -47,9 +49,11 @@ type Server struct {
 // NewServer returns a server with no listeners yet.
 func NewServer(settings *conf.Broker, handler Handler, logger logrus.FieldLogger) *Server {
 	s := &Server{
-		settings: settings, handler: handler, logger: logger,
-		budget:   newBudget(settings.QueuedMaxRequestBytes),
-		warnings: rate.NewLimiter(1, 20),
+		limits: &settings.NetworkLimits, handler: handler, door: newDoor(settings, logger),
+		warnings:  warnings{logger: logger, byKind: map[string]*allowance{}},
+		frames:    newBudget("queued.max.request.bytes", settings.QueuedMaxRequestBytes),
+		decoded:   newBudget("queued.max.decoded.bytes", settings.QueuedMaxDecodedBytes),
+		responses: newBudget("queued.max.response.bytes", settings.QueuedMaxResponseBytes),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
@@ -75,11 +79,11 @@ func (s *Server) Serve(listener Listener) {
 		for s.ctx.Err() == nil {
 			conn, err := listener.Accept()
 			if err == nil {
-				s.running.Go(func() { s.serveConn(listener, conn) })
+				s.receive(listener, conn)
 				continue
 			}
-			if s.ctx.Err() == nil && s.warnings.Allow() {
-				s.logger.WithError(err).Warn("Cannot accept a connection")
+			if s.ctx.Err() == nil {
+				s.warnings.warn(nil, "Cannot accept a connection", err)
 			}
 			select {
 			case <-s.ctx.Done():
@@ -89,25 +93,34 @@ func (s *Server) Serve(listener Listener) {
 	})
 }
 
-func (s *Server) serveConn(listener Listener, raw net.Conn) {
-	defer raw.Close()
+// receive serves a new connection in the background, or refuses it.
+func (s *Server) receive(listener Listener, raw net.Conn) {
 	conn := newConn(s, listener, raw)
-	defer conn.shrink()
-	defer conn.hangUp.close()
+	if err := s.door.enter(conn); err != nil {
+		conn.Warn("Refused a connection", err)
+		conn.fail(err)
+		return
+	}
+	s.running.Go(func() { s.serve(conn) })
+}
+
+func (s *Server) serve(conn *Conn) {
+	defer conn.close()
+	raw := conn.raw
 	if tcp, ok := raw.(*net.TCPConn); ok {
 		// franz-go takes an orderly close before its first answer for a lack of TLS or SASL, and
 		// fails its records. So the broker's crash resets a connection, and its stop resets one that is new.
 		_ = tcp.SetLinger(0)
 		defer func() {
-			if conn.used || s.ctx.Err() == nil {
+			if conn.used || s.ctx.Err() == nil && conn.seat.refusal == nil {
 				_ = tcp.SetLinger(-1)
 			}
 		}()
 		// A size that the system refuses leaves its own in place.
-		if n := s.settings.SocketSendBufferBytes; n > 0 {
+		if n := s.limits.SocketSendBufferBytes; n > 0 {
 			_ = tcp.SetWriteBuffer(n)
 		}
-		if n := s.settings.SocketReceiveBufferBytes; n > 0 {
+		if n := s.limits.SocketReceiveBufferBytes; n > 0 {
 			_ = tcp.SetReadBuffer(n)
 		}
 	}
@@ -115,23 +128,22 @@ func (s *Server) serveConn(listener Listener, raw net.Conn) {
 		_ = raw.SetReadDeadline(time.Now())
 		_ = raw.SetWriteDeadline(time.Now().Add(closeGrace))
 	})()
-	err := conn.handshake()
-	if err == nil {
-		err = s.handler(s.ctx, conn)
-	}
-	if s.ctx.Err() == nil && !isHangUp(err) && s.warnings.Allow() {
-		s.logger.WithField("client", raw.RemoteAddr().String()).WithError(err).Warn("Closed a connection")
-	}
-}
-
-// isHangUp reports the ordinary ends of a connection.
-func isHangUp(err error) bool {
-	for _, ordinary := range []error{io.EOF, io.ErrClosedPipe, syscall.ECONNRESET, syscall.EPIPE, os.ErrDeadlineExceeded} {
-		if errors.Is(err, ordinary) {
-			return true
+	if conn.seat.delay > 0 {
+		select {
+		case <-time.After(conn.seat.delay):
+		case <-s.ctx.Done():
 		}
 	}
-	return false
+	err := conn.handshake()
+	if err == nil {
+		err = s.handler(conn.ctx, conn)
+	}
+	if conn.ctx.Err() != nil {
+		err = context.Cause(conn.ctx)
+	}
+	if s.ctx.Err() == nil && !isHangUp(err) {
+		conn.Warn("Closed a connection", err)
+	}
 }
 
 // Close stops accepting and reading, lets each connection answer what it has read, and waits for them all.

@@ -1,0 +1,136 @@
+package network
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gregor/protocol"
+)
+
+const (
+	// looksPerStall is how often a stalled connection is looked at before it is closed for holding contended
+	// memory. Looks are counted, not time, so that a pause of the broker's own is not held against its clients.
+	looksPerStall = 4
+	// Progress is a part of the memory that is held, so that a trickle of bytes is none.
+	progressParts    = 16
+	minProgressBytes = 16 << 10
+)
+
+// pace follows a transfer, to tell one that has stalled.
+type pace struct {
+	since time.Time // of the last progress; zero before the transfer
+	bytes int64
+	looks int
+}
+
+// observe notes that the transfer has reached bytes, and reports whether that is progress.
+func (p *pace) observe(now time.Time, bytes int64, held int) bool {
+	if !p.since.IsZero() && bytes-p.bytes < int64(max(held/progressParts, minProgressBytes)) {
+		return false
+	}
+	*p = pace{since: now, bytes: bytes}
+	return true
+}
+
+// held returns the memory that the connection has claimed.
+func (c *Conn) held() int { return c.frames.held() + c.decoded.held() + c.responses.held() }
+
+// checkContention counts a look at a stalled connection, and returns an error if it must make way for others.
+func (c *Conn) checkContention(p *pace, doing string) error {
+	if p.looks++; p.looks < looksPerStall {
+		return nil
+	}
+	for _, claim := range []*claim{&c.frames, &c.decoded, &c.responses} {
+		if claim.contended() {
+			return protocol.PastLimit("connections.max.contended.stall.ms", "it stalled %s, with %d bytes of %s that others wait for", doing, claim.held(), claim.setting)
+		}
+	}
+	return nil
+}
+
+func (s *Server) lookInterval() time.Duration { return s.limits.MaxContendedStall / looksPerStall }
+
+// spell numbers the times that a connection is in some state. It is odd during one.
+type spell struct{ atomic.Uint32 }
+
+func (s *spell) active() bool { return s.Load()%2 == 1 }
+
+func (s *spell) end() {
+	if s.active() {
+		s.Add(1)
+	}
+}
+
+// watchdog closes a connection that stalls anywhere but in a read. Reads have deadlines,
+// but a TLS connection does not survive one on a write. Its timer runs only while there is a spell to watch.
+type watchdog struct {
+	conn *Conn
+	// The connection is sending, is in a request that waits, or is waiting for memory.
+	sending, parked, queued spell
+	armed                   atomic.Bool
+
+	mu    sync.Mutex
+	timer *time.Timer
+	seen  [3]uint32
+	pace  pace
+}
+
+func (w *watchdog) begin(s *spell) {
+	if !s.active() {
+		s.Add(1)
+	}
+	if !w.armed.Load() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.arm()
+	}
+}
+
+func (w *watchdog) arm() {
+	w.armed.Store(true)
+	if interval := w.conn.server.lookInterval(); w.timer == nil {
+		w.timer = time.AfterFunc(interval, w.look)
+	} else {
+		w.timer.Reset(interval)
+	}
+}
+
+func (w *watchdog) look() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c, now := w.conn, time.Now()
+	w.armed.Store(false) // first, so that a spell which begins after the loads below arms it again
+	if spells := [...]uint32{w.sending.Load(), w.parked.Load(), w.queued.Load()}; spells != w.seen {
+		w.seen, w.pace = spells, pace{}
+	}
+	queued := w.queued.active()
+	sending := w.sending.active()
+	if !sending && (c.held() == 0 || !queued && !w.parked.active()) {
+		return
+	}
+	var err error
+	switch limit := c.server.limits.MaxResponseStall; {
+	case w.pace.observe(now, c.Sent(), c.held()):
+		w.pace.looks++ // the spell is up to one interval old
+	case !sending:
+		err = c.checkContention(&w.pace, "in a request that waits")
+	case now.Sub(w.pace.since) >= limit:
+		err = protocol.PastLimit("connections.max.response.stall.ms", "it read next to nothing of its response for %v", limit)
+	default:
+		err = c.checkContention(&w.pace, "in reading its response")
+	}
+	if err != nil {
+		c.fail(err)
+	} else if c.ctx.Err() == nil {
+		w.arm()
+	}
+}
+
+func (w *watchdog) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+}
