@@ -50,8 +50,6 @@ var networkSettings = []setting{
 		doc: "Largest request that lists topics, partitions, groups or the like, other than Produce and the controller's."},
 	{name: "socket.simple.request.max.bytes", kind: intFrom(1), def: "65536",
 		doc: "Largest request of the kinds that have no long lists, such as Heartbeat."},
-	{name: "socket.unauthenticated.request.max.bytes", kind: intFrom(1), def: "16384",
-		doc: "Largest request before SASL authentication."},
 	{name: "request.max.elements", kind: fitted(anyInt), def: "-1",
 		doc: "Most array elements and tagged fields in a request. With -1, a million, or one for each 4 KiB of broker.memory.bytes if that is less."},
 	{name: "queued.max.request.bytes", kind: anyLong, def: "-1",
@@ -96,15 +94,14 @@ type NetworkLimits struct {
 	SocketSendBufferBytes    int // -1 leaves it to the operating system
 	SocketReceiveBufferBytes int // -1 leaves it to the operating system
 
-	MaxRequestBytes                int32
-	MaxListRequestBytes            int32
-	MaxSimpleRequestBytes          int32
-	MaxUnauthenticatedRequestBytes int32
-	MaxRequestElements             int
-	QueuedMaxRequestBytes          int64
-	QueuedMaxDecodedBytes          int64
-	QueuedMaxResponseBytes         int64
-	MaxPendingWrites               int
+	MaxRequestBytes        int32
+	MaxListRequestBytes    int32
+	MaxSimpleRequestBytes  int32
+	MaxRequestElements     int
+	QueuedMaxRequestBytes  int64
+	QueuedMaxDecodedBytes  int64
+	QueuedMaxResponseBytes int64
+	MaxPendingWrites       int
 
 	FetchMaxBytes          int32
 	FetchMaxConvertedBytes int32
@@ -155,15 +152,14 @@ func (r *reader) resolveNetworkLimits(b *Broker) error {
 		SocketSendBufferBytes:    int(r.int32("socket.send.buffer.bytes")),
 		SocketReceiveBufferBytes: int(r.int32("socket.receive.buffer.bytes")),
 
-		MaxRequestBytes:                r.int32("socket.request.max.bytes"),
-		MaxListRequestBytes:            r.int32("socket.list.request.max.bytes"),
-		MaxSimpleRequestBytes:          r.int32("socket.simple.request.max.bytes"),
-		MaxUnauthenticatedRequestBytes: r.int32("socket.unauthenticated.request.max.bytes"),
-		MaxRequestElements:             int(fit("request.max.elements", 8*ElementBytes, 1_000_000)),
-		QueuedMaxRequestBytes:          fit("queued.max.request.bytes", 4, 256<<20),
-		QueuedMaxDecodedBytes:          fit("queued.max.decoded.bytes", 8, 256<<20),
-		QueuedMaxResponseBytes:         fit("queued.max.response.bytes", 8, 512<<20),
-		MaxPendingWrites:               int(r.int32("queued.max.connection.writes")),
+		MaxRequestBytes:        r.int32("socket.request.max.bytes"),
+		MaxListRequestBytes:    r.int32("socket.list.request.max.bytes"),
+		MaxSimpleRequestBytes:  r.int32("socket.simple.request.max.bytes"),
+		MaxRequestElements:     int(fit("request.max.elements", 8*ElementBytes, 1_000_000)),
+		QueuedMaxRequestBytes:  fit("queued.max.request.bytes", 4, 256<<20),
+		QueuedMaxDecodedBytes:  fit("queued.max.decoded.bytes", 8, 256<<20),
+		QueuedMaxResponseBytes: fit("queued.max.response.bytes", 8, 512<<20),
+		MaxPendingWrites:       int(r.int32("queued.max.connection.writes")),
 
 		FetchMaxBytes:          r.int32("fetch.max.bytes"),
 		FetchMaxConvertedBytes: r.int32("fetch.max.converted.bytes"),

@@ -25,6 +25,8 @@ type FetchResponse struct {
 	Version   int16
 	Code      Code
 	SessionID int32
+	// ThrottleMillis is how long a quota makes the client wait.
+	ThrottleMillis int32
 	// Partitions are written in order; neighbours of one topic share its entry.
 	Partitions []FetchPartition
 }
@@ -73,7 +75,7 @@ func (w *Writer) WriteFetch(correlationID int32, response *FetchResponse) {
 	start, storedBytes := len(b), 0
 	b = endFields(kbin.AppendInt32(append(b, 0, 0, 0, 0), correlationID), flexible)
 	if version >= 1 {
-		b = kbin.AppendInt32(b, 0) // throttle time
+		b = kbin.AppendInt32(b, response.ThrottleMillis)
 	}
 	if version >= 7 {
 		b = kbin.AppendInt32(kbin.AppendInt16(b, int16(response.Code)), response.SessionID)

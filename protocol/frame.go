@@ -82,6 +82,9 @@ func ParseRequest(frame []byte) (Request, error) {
 
 func (r Request) flexible() bool { return r.Version >= r.API.firstFlexible }
 
+// InterBroker reports whether this is a request that only brokers send.
+func (r Request) InterBroker() bool { return r.API.InterBroker || r.API.IsBrokerVersion(r.Version) }
+
 // String names the API and version.
 func (r Request) String() string { return fmt.Sprintf("%s v%d", r.API.Key.Name(), r.Version) }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
+	"net"
 	"time"
 
 	"gregor/protocol"
@@ -27,6 +28,8 @@ func (c *Conn) Stage() Stage { return c.stage }
 func (c *Conn) SetStage(stage Stage) {
 	if c.stage = stage; stage == Authenticated {
 		c.stopLoginTimer()
+	} else {
+		c.startLoginTimer()
 	}
 }
 
@@ -42,9 +45,9 @@ func (c *Conn) unauthenticatedLength(arrived []byte) (int, error) {
 	if len(arrived) < protocol.SizeBytes {
 		return 0, nil
 	}
-	size, most := binary.BigEndian.Uint32(arrived), c.server.limits.MaxUnauthenticatedRequestBytes
+	size, most := binary.BigEndian.Uint32(arrived), c.server.maxLoginBytes
 	if size > uint32(most) {
-		return 0, protocol.PastLimit("socket.unauthenticated.request.max.bytes", "a frame of %d bytes came before authentication, where the limit is %d", size, most)
+		return 0, protocol.PastLimit("sasl.server.max.receive.size", "a frame of %d bytes came before authentication, where the limit is %d", size, most)
 	}
 	if c.stage == BareTokens {
 		return protocol.SizeBytes + int(size), nil
@@ -53,17 +56,10 @@ func (c *Conn) unauthenticatedLength(arrived []byte) (int, error) {
 	return length, err
 }
 
-// handshake starts the time that the client has to authenticate, and does TLS's part of that.
+// handshake does TLS's part of authentication, and starts the time that the client has for all of it.
 func (c *Conn) handshake() error {
-	secured, isTLS := c.conn.(*tls.Conn)
-	if !isTLS && c.stage == Authenticated {
-		return nil
-	}
-	limit := c.server.limits.MaxAuthenticationTime
-	c.loginTimer = time.AfterFunc(limit, func() {
-		c.fail(protocol.PastLimit("connections.max.authentication.ms", "it did not finish its handshake and authentication in %v", limit))
-	})
-	if isTLS {
+	if secured, ok := c.conn.(*tls.Conn); ok {
+		c.startLoginTimer()
 		// On a goroutine of its own, so that the deep stack of the handshake does not stay with an idle connection.
 		done := make(chan error)
 		go func() { done <- secured.Handshake() }()
@@ -73,6 +69,26 @@ func (c *Conn) handshake() error {
 	}
 	c.SetStage(c.stage)
 	return nil
+}
+
+func (c *Conn) startLoginTimer() {
+	if limit := c.server.limits.MaxAuthenticationTime; c.loginTimer == nil {
+		c.loginTimer = time.AfterFunc(limit, func() {
+			c.fail(protocol.PastLimit("connections.max.authentication.ms", "it did not finish its handshake and authentication in %v", limit))
+		})
+	}
+}
+
+// tapped notes whether a TLS client has sent anything.
+type tapped struct {
+	net.Conn
+	heard *bool
+}
+
+func (t tapped) Read(b []byte) (int, error) {
+	n, err := t.Conn.Read(b)
+	*t.heard = *t.heard || n > 0
+	return n, err
 }
 
 func (c *Conn) stopLoginTimer() {

@@ -31,14 +31,16 @@ type Conn struct {
 	loginTimer *time.Timer
 	// isBroker says that the client has been allowed what only brokers are.
 	isBroker atomic.Bool
-	// used says that a request other than ApiVersions has been handed out, and spoke that any has.
-	used, spoke bool
+	// heard says that bytes have come, spoke that a request has been handed out, and used that one other than ApiVersions has.
+	heard, spoke, used bool
 
-	buffer     []byte // own, or *pooled
+	buffer     []byte // own, *pooled, or what Park kept
 	start, end int    // the bytes that have arrived and that Next has not returned
 	pooled     *[]byte
 	// filled says that the last read used all the room it had, so a larger buffer would save reads.
 	filled bool
+	// parks says that the connection is likely to be parked, so it should read little ahead.
+	parks bool
 	// awaited is the length of the frame that Await has made room for.
 	awaited int
 
@@ -57,7 +59,7 @@ type Conn struct {
 func newConn(server *Server, listener Listener, raw net.Conn) *Conn {
 	c := &Conn{Listener: listener.Name, server: server, conn: raw, raw: raw}
 	if listener.TLS != nil {
-		c.conn = tls.Server(raw, listener.TLS)
+		c.conn = tls.Server(tapped{raw, &c.heard}, listener.TLS)
 	}
 	if listener.SASL {
 		c.stage = Authenticating
@@ -146,11 +148,21 @@ func (c *Conn) Release(beforeWait bool) {
 	if c.start > 0 {
 		c.start, c.end = 0, copy(c.buffer, c.buffer[c.start:c.end])
 	}
-	if beforeWait || c.frames.scarce() {
+	if beforeWait || c.pooled == nil || c.frames.scarce() {
 		c.shrink()
 	}
 	if beforeWait && c.held() > 0 {
 		c.watchdog.begin(&c.watchdog.parked)
+	}
+}
+
+// ExpectParking keeps the connection from reading far ahead, so that Park can give back all its memory.
+func (c *Conn) ExpectParking() { c.parks = true }
+
+// Park is Release before a wait that the broker imposes. What was read ahead moves out of the budget, if it is little.
+func (c *Conn) Park() {
+	if c.Release(true); c.pooled != nil && c.end <= parkedBytes {
+		c.setAside()
 	}
 }
 

@@ -19,7 +19,7 @@ func (c *Conn) explain(err error) error {
 	case c.spoke || foreign == "":
 		return err
 	case foreign == "TLS":
-		return foreignError("the client speaks TLS to listener " + c.Listener + ", which is plaintext: check its security.protocol")
+		return foreignError("the client speaks TLS to listener " + c.Listener + ", which is plaintext: set its security.protocol to PLAINTEXT or SASL_PLAINTEXT")
 	default:
 		return foreignError("the client speaks " + foreign + " to listener " + c.Listener + ", which serves Kafka's protocol")
 	}
@@ -29,7 +29,7 @@ func (c *Conn) explain(err error) error {
 func (c *Conn) explainHandshake(err error) error {
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && record.Conn != nil {
 		foreign := cmp.Or(protocol.Foreign(record.RecordHeader[:]), "plaintext")
-		return foreignError("the client speaks " + foreign + " to listener " + c.Listener + ", which expects TLS: check its security.protocol")
+		return foreignError("the client speaks " + foreign + " to listener " + c.Listener + ", which expects TLS: set its security.protocol to SSL or SASL_SSL")
 	}
 	return err
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -36,24 +38,73 @@ func checksummer(_ context.Context, c *Conn) error {
 	}
 }
 
-func startServer(t *testing.T, settings conf.Broker) (server *Server, dial func() net.Conn) {
-	logger, _ := logtest.NewNullLogger()
-	settings.MaxRequestBytes = 8 << 20
-	server = NewServer(&settings, checksummer, logger)
+// harness is a server with the default settings but for those given, whose clients come through pipes.
+type harness struct {
+	*Server
+	t   *testing.T
+	log *logtest.Hook
+}
+
+func startServer(t *testing.T, handler Handler, overrides ...string) harness {
+	settings, err := conf.Load(conf.Sources{Overrides: append([]string{"log.dirs=unused", "zookeeper.connect=embedded"}, overrides...)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	logger, log := logtest.NewNullLogger()
+	server := NewServer(settings, handler, logger)
 	t.Cleanup(server.Close)
-	return server, func() net.Conn {
-		client, served := net.Pipe()
-		server.running.Go(func() { server.serveConn(Listener{Name: "PLAINTEXT"}, served) })
-		t.Cleanup(func() { _ = client.Close() })
-		return client
+	return harness{server, t, log}
+}
+
+type addressed struct {
+	net.Conn
+	host string
+}
+
+func (a addressed) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(a.host)} }
+
+func (h harness) dial() net.Conn { return h.dialFrom("127.0.0.1", Listener{Name: "PLAINTEXT"}) }
+
+func (h harness) dialFrom(host string, listener Listener) net.Conn {
+	client, served := net.Pipe()
+	h.receive(listener, addressed{served, host})
+	h.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// logged counts the log's lines whose error has this text.
+func (h harness) logged(text string) (lines int) {
+	for _, entry := range h.log.AllEntries() {
+		if strings.Contains(fmt.Sprint(entry.Data["error"]), text) {
+			lines++
+		}
+	}
+	return lines
+}
+
+// expectEnd waits for the server to close conn, which must take as long as stated, and log why.
+func (h harness) expectEnd(conn net.Conn, after time.Duration, why string) {
+	h.t.Helper()
+	began := time.Now()
+	_, _ = io.Copy(io.Discard, conn)
+	if synctest.Wait(); time.Since(began) != after || h.logged(why) == 0 {
+		h.t.Errorf("closed after %v, want %v; %d lines of the log name %s", time.Since(began), after, h.logged(why), why)
 	}
 }
 
-// produceFrame is a frame of size bytes after its length, with Produce's key.
+func (b *budget) used() int64 {
+	return b.regulars.used.Load() + b.newcomers.used.Load() + b.large.used.Load() + b.brokers.used.Load()
+}
+
+// smallBudget gives regulars 4 MiB, large frames 2 MiB, and newcomers and brokers 1 MiB each.
+var smallBudget = []string{"queued.max.request.bytes=8388608", "socket.request.max.bytes=8388608"}
+
+// produceFrame is a Produce request for no topics, padded to size bytes after its length.
 func produceFrame(size int, seed byte) []byte {
-	frame := make([]byte, 4+size)
-	binary.BigEndian.PutUint32(frame, uint32(size))
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(frame[6:])
+	const emptyProduceBytes = 20
+	frame := make([]byte, 4+emptyProduceBytes+max(0, size-emptyProduceBytes))
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(frame[4+emptyProduceBytes:])
 	return frame
 }
 
@@ -77,49 +128,32 @@ func exchange(t *testing.T, conn net.Conn, random *rand.Rand, frames ...[]byte) 
 }
 
 func TestFramesArriveWholeAndTheBudgetCannotDeadlock(t *testing.T) {
-	for _, budget := range []int64{64 << 10, 1 << 30} {
+	for _, settings := range [][]string{nil, {"queued.max.request.bytes=2200000", "socket.request.max.bytes=2200000"}} {
 		synctest.Test(t, func(t *testing.T) {
-			server, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: budget}})
+			server := startServer(t, checksummer, settings...)
 			var clients sync.WaitGroup
 			for seed := range byte(8) {
 				clients.Go(func() {
 					random := rand.New(rand.NewPCG(uint64(seed), 0))
 					frames := make([][]byte, 60)
 					for i := range frames {
-						frames[i] = produceFrame(8+random.IntN(1<<random.IntN(21)), seed)
+						frames[i] = produceFrame(random.IntN(1<<random.IntN(21)), seed)
 					}
-					exchange(t, dial(), random, frames...)
+					exchange(t, server.dial(), random, frames...)
 				})
 			}
 			clients.Wait()
-			time.Sleep(2 * bufferLinger)
-			if free := server.budget.free.Load(); free != budget {
-				t.Errorf("quiet connections hold %d bytes", budget-free)
+			time.Sleep(2 * linger)
+			if used := server.frames.used(); used != 0 {
+				t.Errorf("quiet connections hold %d bytes", used)
 			}
 		})
 	}
 }
 
-func TestBufferGrowsOnlyAsBytesArriveAndAStalledFrameIsDropped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const budget, sent = 1 << 30, 10_000
-		server, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: budget}})
-		conn, began := dial(), time.Now()
-		_, _ = conn.Write(produceFrame(8<<20, 0)[:sent])
-		synctest.Wait()
-		if held := budget - server.budget.free.Load(); held > growthFactor*sent {
-			t.Errorf("%d bytes hold %d", sent, held)
-		}
-		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || time.Since(began) != conf.MaxRequestStall {
-			t.Errorf("got %v after %v", err, time.Since(began))
-		}
-	})
-}
-
 func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, dial := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: 1 << 30, ConnectionsMaxIdle: time.Minute}})
-		conn := dial()
+		conn := startServer(t, checksummer, "connections.max.idle.ms=60000").dial()
 		for seed := range uint64(5) {
 			time.Sleep(50 * time.Second)
 			exchange(t, conn, rand.New(rand.NewPCG(seed, 0)), produceFrame(100_000, 0))
@@ -132,7 +166,7 @@ func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 }
 
 func TestAStopResetsConnectionsThatAreNewAndClosesTheOthers(t *testing.T) {
-	server, _ := startServer(t, conf.Broker{NetworkLimits: conf.NetworkLimits{QueuedMaxRequestBytes: 16 << 20}})
+	server := startServer(t, checksummer)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

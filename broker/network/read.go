@@ -15,6 +15,10 @@ const (
 	readAheadBytes = 256 << 10
 	// largeFrameBytes is where reading ahead costs more, in moving the next frame's start, than it saves.
 	largeFrameBytes = 48 << 10
+	// parkedBytes bounds that for a connection that is likely to be parked.
+	parkedBytes = 16 << 10
+	// maxBytesAside bounds what all the connections that wait for a larger buffer keep outside the budget.
+	maxBytesAside = 16 << 20
 	// growthFactor keeps the buffer of a huge frame within a few times the bytes that have really arrived.
 	growthFactor = 4
 	// linger is how long a connection keeps memory that it is not using.
@@ -28,6 +32,8 @@ func (c *Conn) readLimit(length int) int {
 		return ownBufferBytes // a wait for a larger buffer may follow, and should hold none
 	case length >= largeFrameBytes || c.frames.scarce():
 		return length + ownBufferBytes
+	case c.parks:
+		return length + parkedBytes
 	}
 	return readAheadBytes
 }
@@ -47,8 +53,8 @@ func (c *Conn) grow(length int) error {
 		for size > protocol.MaxPooledBufferBytes && protocol.BufferSize(size/growthFactor) > c.end+ownBufferBytes {
 			size /= growthFactor
 		}
-	case c.filled && size < readAheadBytes && c.frames.held() <= size && c.stage == Authenticated && c.frames.trySpare(2*size):
-		size *= 2
+	case c.filled && size < readAheadBytes && c.frames.held() <= size && !c.parks && c.stage == Authenticated && c.frames.trySpare(protocol.BufferSize(size+1)):
+		size++
 	default:
 		return nil
 	}
@@ -63,17 +69,30 @@ func (c *Conn) claimFrame(bytes int) error {
 		return nil
 	}
 	c.trimDecoded()
-	c.shrink()
+	// Waiters that kept their buffers could be all that others wait for, so what was read ahead is set aside, within reason.
+	if c.shrink(); c.pooled != nil {
+		aside := int64(c.end)
+		defer c.server.bytesAside.Add(-aside)
+		if c.server.bytesAside.Add(aside) <= maxBytesAside {
+			c.setAside()
+		}
+	}
 	c.pace = pace{} // the wait is not the client's doing
 	return c.frames.await(bytes)
 }
 
 // shrink returns to the connection's own buffer, if what has arrived fits in it.
 func (c *Conn) shrink() {
-	if c.pooled != nil && c.end <= ownBufferBytes {
+	if len(c.buffer) > ownBufferBytes && c.end <= ownBufferBytes {
 		c.moveTo(c.own[:])
 		c.frames.trim(0)
 	}
+}
+
+// setAside moves what has arrived to a buffer of its own size, outside the budget.
+func (c *Conn) setAside() {
+	c.moveTo(make([]byte, c.end))
+	c.frames.trim(0)
 }
 
 func (c *Conn) moveTo(buffer []byte) {
@@ -107,6 +126,7 @@ func (c *Conn) read(limit int) error {
 		c.filled = c.end == len(c.buffer)
 		switch {
 		case n > 0:
+			c.heard = true
 			return nil
 		case err == nil:
 			continue

@@ -2,20 +2,24 @@ package network
 
 import "gregor/protocol"
 
-// ReserveResponse waits until there is room for a response that will take this much memory to
-// build, in place of any earlier reservation. A smaller amount than before never waits.
+// ReserveResponse waits until there is room for a response that will take this much
+// memory to build, in place of any earlier reservation. A failure cuts the connection off.
 func (c *Conn) ReserveResponse(bytes int) error {
-	if bytes <= protocol.SmallResponseBytes {
-		bytes = 0
-	}
-	if c.responses.trim(bytes); c.responses.held() == bytes {
+	if bytes <= max(c.responses.held(), protocol.SmallResponseBytes) {
 		return nil
 	}
 	if c.responses.trim(0); c.responses.try(bytes) {
 		return nil
 	}
-	return c.responses.await(bytes)
+	err := c.responses.await(bytes)
+	if err != nil {
+		c.fail(err)
+	}
+	return err
 }
+
+// TrimResponse gives back what is reserved beyond bytes.
+func (c *Conn) TrimResponse(bytes int) { c.responses.trim(bytes) }
 
 // Flush sends what is queued. After an error the connection is of no further use.
 func (c *Conn) Flush() error {

@@ -32,14 +32,17 @@ type Handler func(ctx context.Context, conn *Conn) error
 
 // Server runs a Handler on every connection of its listeners.
 type Server struct {
-	limits   *conf.NetworkLimits
-	handler  Handler
-	warnings warnings
-	door     *door
+	limits        *conf.NetworkLimits
+	maxLoginBytes int
+	handler       Handler
+	warnings      warnings
+	door          *door
 
 	frames, decoded, responses *budget
 	// unreservedResponses counts the bytes of responses that are built and wait for room in their budget.
 	unreservedResponses atomic.Int64
+	// bytesAside counts the bytes of frames that have arrived and wait for room in theirs.
+	bytesAside atomic.Int64
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -49,7 +52,7 @@ type Server struct {
 // NewServer returns a server with no listeners yet.
 func NewServer(settings *conf.Broker, handler Handler, logger logrus.FieldLogger) *Server {
 	s := &Server{
-		limits: &settings.NetworkLimits, handler: handler, door: newDoor(settings, logger),
+		limits: &settings.NetworkLimits, maxLoginBytes: int(settings.SASL.MaxReceiveBytes), handler: handler, door: newDoor(settings, logger),
 		warnings:  warnings{logger: logger, byKind: map[string]*allowance{}},
 		frames:    newBudget("queued.max.request.bytes", settings.QueuedMaxRequestBytes),
 		decoded:   newBudget("queued.max.decoded.bytes", settings.QueuedMaxDecodedBytes),
@@ -141,7 +144,8 @@ func (s *Server) serve(conn *Conn) {
 	if conn.ctx.Err() != nil {
 		err = context.Cause(conn.ctx)
 	}
-	if s.ctx.Err() == nil && !isHangUp(err) {
+	// Health checks and other brokers' failure detectors connect and say nothing.
+	if s.ctx.Err() == nil && !isHangUp(err) && (conn.heard || conn.seat.refusal != nil) {
 		conn.Warn("Closed a connection", err)
 	}
 }
