@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"gregor/broker/security/sasl"
 	"gregor/conf"
 	"gregor/protocol"
@@ -67,7 +69,7 @@ func (b *Broker) startTLS(ctx context.Context, raw net.Conn, address string) (ne
 	host, _, _ := net.SplitHostPort(address) // it has been dialled
 	conn, err := credentials.Client(ctx, raw, host)
 	if err == nil {
-		err = protocol.Greet(ctx, conn) // to learn whether this broker's certificate was accepted
+		err = greet(ctx, conn) // to learn whether this broker's certificate was accepted
 	}
 	if cause := credentials.Refusal(err); cause != nil {
 		err = b.refused(address, cause)
@@ -91,6 +93,12 @@ func (b *Broker) logIn(ctx context.Context, conn net.Conn, address string) (net.
 		err = b.refused(address, fmt.Errorf("%w; correct username and password in this broker's JAAS configuration, or %s", err, remedy))
 	}
 	return conn, err
+}
+
+// greet makes a request that needs no login.
+func greet(ctx context.Context, conn net.Conn) error {
+	_, err := protocol.NewConn(conn, "broker-probe").RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest())
+	return err
 }
 
 // refused logs a cause that no retry will cure, since those who dial retry quietly, and returns it.

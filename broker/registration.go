@@ -14,7 +14,6 @@ import (
 
 	"gregor/broker/security/certs"
 	"gregor/conf"
-	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -141,7 +140,7 @@ func (b *Broker) answers(ctx context.Context, other zkclient.Broker) bool {
 	if (conf.Listener{Protocol: other.Endpoints[0].SecurityProtocol}).UsesTLS() {
 		return certs.Answers(ctx, raw)
 	}
-	return protocol.Greet(ctx, raw) == nil
+	return greet(ctx, raw) == nil
 }
 
 func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {

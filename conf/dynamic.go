@@ -88,10 +88,10 @@ func ValidateDynamic(settings map[string]string, wholeCluster bool) error {
 		case s == nil:
 			return unknownBrokerSetting(key)
 		case storeLocation.MatchString(key):
-		case strings.Contains(key, "ssl.key") || strings.Contains(key, "ssl.truststore"):
-			return fmt.Errorf("%s cannot change while a broker runs; replace the store's file, which the broker reads again by itself", key)
 		case s.inert != "":
 			return fmt.Errorf("%s would have no effect (%s); leave it out", key, s.inert)
+		case strings.Contains(key, "ssl.key") || strings.Contains(key, "ssl.truststore"):
+			return fmt.Errorf("%s cannot change while a broker runs; replace the store's file, which the broker reads again by itself", key)
 		case !s.changesLive() && inheritor(key) != nil:
 			return fmt.Errorf("%s cannot change while a broker runs; set %s instead", key, inheritor(key).inherits[0].name)
 		case !s.changesLive():

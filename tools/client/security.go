@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/security/certs"
 	"gregor/broker/security/sasl"
@@ -20,7 +21,11 @@ import (
 	"gregor/tools/cli"
 )
 
-const protocolKey = "security.protocol"
+const (
+	protocolKey = "security.protocol"
+	// diagnosisTimeout is short, as a port that is no broker's may stay silent.
+	diagnosisTimeout = 2 * time.Second
+)
 
 // security is how a tool's connections are protected.
 type security struct {
@@ -129,17 +134,22 @@ func (s *security) diagnose(ctx context.Context, address string, err error) erro
 	if cause := s.refusal(err); cause != nil || isUnreachable(err) {
 		return cause
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, diagnosisTimeout)
 	defer cancel()
+	mechanisms, err := s.askMechanisms(ctx, address)
+	if cause := s.refusal(err); cause != nil {
+		return cause
+	}
 	plain := &security{patience: s.patience}
-	switch err := s.greet(ctx, address); {
-	case err == nil && s.login == nil:
-		return fmt.Errorf("it answers only those who log in; set %s to %s, with sasl.mechanism and sasl.jaas.config", protocolKey, s.protocolWithSASL())
-	case err == nil || s.refusal(err) != nil:
-		return s.refusal(err)
-	case s.credentials != nil && plain.greet(ctx, address) == nil:
-		return certs.ErrNoTLS
-	case s.credentials == nil && plain.findsTLS(ctx, address):
+	switch {
+	case len(mechanisms) > 0 && s.login == nil:
+		return fmt.Errorf("it wants a login; set %s to %s, sasl.mechanism to one of %q, and sasl.jaas.config", protocolKey, s.protocolWithSASL(), mechanisms)
+	case err == nil:
+	case s.credentials != nil:
+		if _, err := plain.askMechanisms(ctx, address); err == nil {
+			return certs.ErrNoTLS
+		}
+	case plain.findsTLS(ctx, address):
 		return fmt.Errorf("it speaks TLS; set %s to SSL or SASL_SSL in the client properties", protocolKey)
 	}
 	return nil
@@ -152,13 +162,21 @@ func (s *security) protocolWithSASL() string {
 	return "SASL_PLAINTEXT"
 }
 
-func (s *security) greet(ctx context.Context, address string) error {
+// askMechanisms returns none if the listener has no SASL. It sends no credentials.
+func (s *security) askMechanisms(ctx context.Context, address string) ([]string, error) {
 	conn, err := s.dial(ctx, address)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer conn.Close()
-	return protocol.Greet(ctx, conn)
+	response, err := protocol.NewConn(conn, "gregor-probe").RequestAt(ctx, 0, &kmsg.SASLHandshakeRequest{Mechanism: conf.Plain})
+	if err != nil {
+		return nil, err
+	}
+	if handshake := response.(*kmsg.SASLHandshakeResponse); handshake.ErrorCode != kerr.IllegalSaslState.Code {
+		return handshake.SupportedMechanisms, nil
+	}
+	return nil, nil
 }
 
 func (s *security) findsTLS(ctx context.Context, address string) bool {

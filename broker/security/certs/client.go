@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"gregor/conf"
@@ -57,11 +58,21 @@ func (c *Credentials) Client(ctx context.Context, conn net.Conn, host string) (n
 	config.ServerName = host
 	config.InsecureSkipVerify = true // verifyServer does it, by Java's rules for host names
 	config.VerifyConnection = func(state tls.ConnectionState) error { return c.verifyServer(state.PeerCertificates, host) }
+	config.GetClientCertificate = c.chooseKey
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
 	return secured, nil
+}
+
+// chooseKey shows a key even if the server has not listed its issuer: a refusal is plainer than being let in as anonymous.
+func (c *Credentials) chooseKey(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	if len(c.keys) == 0 {
+		return new(tls.Certificate), nil
+	}
+	fitting := slices.IndexFunc(c.keys, func(key tls.Certificate) bool { return request.SupportsCertificate(&key) == nil })
+	return &c.keys[max(fitting, 0)], nil
 }
 
 // distrust is why a server's certificate was not accepted, with the remedy.

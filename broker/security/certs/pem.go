@@ -27,12 +27,14 @@ type pemBlock struct {
 // properties file drops, and passes over a damaged block in silence.
 var pemPattern = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END ([A-Z0-9 ]+)-----`)
 
+var strayBoundary = regexp.MustCompile(`-(BEGIN|END) `)
+
 func pemBlocks(content []byte) ([]pemBlock, error) {
 	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(content))
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(pemPattern.ReplaceAllString(text, ""), "-----") {
+	if strayBoundary.MatchString(pemPattern.ReplaceAllString(text, "")) {
 		return nil, fmt.Errorf("%w: its BEGIN and END lines do not pair up", errDamaged)
 	}
 	var blocks []pemBlock
