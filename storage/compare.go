@@ -39,7 +39,7 @@ func (l *Log) Compare(offset int64, entries []byte) (agreed int64, rest []byte, 
 func conflict(a, b []byte) bool {
 	seed, sums := maphash.MakeSeed(), map[int64][2]uint64{}
 	for _, entry := range [][]byte{a, b} {
-		for r, err := range record.Records(entry) {
+		for r, err := range record.Skim(entry) {
 			sum := [2]uint64{maphash.Bytes(seed, r.Key), maphash.Bytes(seed, r.Value)}
 			if other, both := sums[r.Offset]; err != nil || both && other != sum {
 				return true

@@ -26,6 +26,9 @@ type Log struct {
 
 	turn cleaningTurn
 
+	// searchMu makes searches by time take turns, since each holds a whole entry while it waits to decompress it.
+	searchMu sync.Mutex
+
 	// syncMu makes syncs take turns, and guards the files that only they write.
 	syncMu    sync.Mutex
 	snapshots []int64 // offsets of the .snapshot files, rising

@@ -33,6 +33,8 @@ type Options struct {
 	CheckpointInterval     time.Duration
 	ProducerIDExpiration   time.Duration
 	Cleaner                conf.Cleaner
+	// Limits bounds the producers that logs take on as leaders. Zero is no limit.
+	Limits conf.Limits
 
 	// FS defaults to the real file system.
 	FS vfs.FS

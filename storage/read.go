@@ -151,6 +151,8 @@ func (l *Log) readFailure(err error) error {
 
 // FindTime returns the first record whose timestamp is at least this one, if the isolation shows one.
 func (l *Log) FindTime(timestamp int64, isolation Isolation) (TimedOffset, bool, error) {
+	l.searchMu.Lock()
+	defer l.searchMu.Unlock()
 	for {
 		v := l.currentView()
 		if found, ok, err := v.findTime(timestamp, isolation); !l.outdates(&v, err) {

@@ -122,7 +122,7 @@ func (s *segment) findTime(timestamp, from, size int64) (TimedOffset, bool, erro
 		if scan.header.MaxTimestamp < timestamp || !scan.verify() {
 			continue
 		}
-		for r, err := range record.Records(scan.entry()) {
+		for r, err := range record.Skim(scan.entry()) {
 			if err != nil {
 				scan.fail(err)
 				break

@@ -121,7 +121,7 @@ func (s *sieve) mapEntry(scan *scanner) bool {
 	if !scan.verify() {
 		return false
 	}
-	for r, err := range record.Records(scan.entry()) {
+	for r, err := range record.Skim(scan.entry()) {
 		if err != nil {
 			scan.fail(err)
 			return false
@@ -156,7 +156,7 @@ func (s *sieve) sift(scan *scanner) (replacement []byte, untouched bool) {
 		s.open[h.ProducerID] = max(s.open[h.ProducerID], allDropped)
 	}
 
-	horizon := h.DeleteHorizon
+	horizon, revisit := h.DeleteHorizon, s.revisit
 	if tombstones && whole {
 		horizon = s.await(h, h.LastOffset+1)
 	}
@@ -168,7 +168,11 @@ func (s *sieve) sift(scan *scanner) (replacement []byte, untouched bool) {
 	case !tombstones:
 		horizon = 0
 	}
-	return s.rewrite(scan, horizon), false
+	replacement = s.rewrite(scan, horizon)
+	if written, _ := record.ParseHeader(replacement); written.DeleteHorizon != horizon {
+		s.revisit = revisit // it is too full to take a horizon, and waiting will not change that
+	}
+	return replacement, false
 }
 
 // judge fills s.keep for the scanner's entry, and reports whether it keeps a tombstone.
@@ -184,7 +188,7 @@ func (s *sieve) judge(scan *scanner, expired bool) (tombstones bool) {
 	if !scan.verify() {
 		return false
 	}
-	for r, err := range record.Records(scan.entry()) {
+	for r, err := range record.Skim(scan.entry()) {
 		live := true
 		switch {
 		case err != nil:

@@ -1,8 +1,11 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+
+	"gregor/conf"
 )
 
 // The Produce versions that introduced batches and zstd.
@@ -18,6 +21,8 @@ type Rules struct {
 	ProduceVersion int16
 	// MaxBatchBytes bounds each entry as it is sent, and each batch as it is stored.
 	MaxBatchBytes int
+	// MaxDecompressedBytes bounds what the records inflate to, unless MaxBatchBytes is larger. Zero is the default.
+	MaxDecompressedBytes int
 	// Recompress stores batches in Codec rather than in the producer's codec.
 	Recompress bool
 	Codec      Codec
@@ -61,15 +66,16 @@ func Admit(produced []byte, rules *Rules) ([]byte, error) {
 	if err := rules.checkBatchHeader(&h); err != nil {
 		return nil, err
 	}
-	if h.Codec == None {
+	if h.Codec == None && rules.storedCodec(None) == None {
 		return admitBatch(&h, produced, produced[HeaderSize:], rules)
 	}
-	scratch := getBuffer()
-	defer scratch.release()
+	scratch := room{limit: rules.decompressedLimit()}
+	defer scratch.leave()
 	body, err := scratch.decompress(h.Codec, h.Magic, produced[HeaderSize:])
 	if err != nil {
 		return nil, err
 	}
+	scratch.occupy()
 	return admitBatch(&h, produced, body, rules)
 }
 
@@ -84,7 +90,9 @@ func admitBatch(h *Header, batch, body []byte, rules *Rules) ([]byte, error) {
 		h.MaxTimestamp = rules.Now
 	}
 	if codec := rules.storedCodec(h.Codec); codec != h.Codec {
-		h.Codec = codec
+		if h.Codec = codec; codec == None && HeaderSize+len(body) > rules.MaxBatchBytes {
+			return nil, rules.checkSize(HeaderSize+len(body), "stored")
+		}
 		recompressed := appendBatch(nil, h, baseTimestamp(batch), body)
 		if err := rules.checkSize(len(recompressed), "stored"); err != nil {
 			return nil, err
@@ -106,6 +114,10 @@ func (r *Rules) storedCodec(sent Codec) Codec {
 		return r.Codec
 	}
 	return sent
+}
+
+func (r *Rules) decompressedLimit() int {
+	return min(max(cmp.Or(r.MaxDecompressedBytes, conf.DefaultDecompressedBatchBytes), r.MaxBatchBytes), conf.MaxDecompressedBatchBytes)
 }
 
 func (r *Rules) checkSize(size int, stage string) error {

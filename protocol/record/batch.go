@@ -109,13 +109,17 @@ func (l *layout) read(body []byte, at int) (next int, err error) {
 	return at, nil
 }
 
-// appendHeaders appends the headers of the record that l has read from body.
-func (l *layout) appendHeaders(dst []RecordHeader, body []byte) []RecordHeader {
-	at := l.headersAt
-	for range l.headerCount {
+// encodedHeaders are a record's headers as its batch has them, after layout.read has checked them.
+type encodedHeaders struct {
+	count int
+	bytes []byte
+}
+
+func (e encodedHeaders) appendTo(dst []RecordHeader) []RecordHeader {
+	for at := 0; at < len(e.bytes); {
 		var key, value span
-		key, value, at = readRecordHeader(body, at)
-		dst = append(dst, RecordHeader{Key: key.in(body), Value: value.in(body)})
+		key, value, at = readRecordHeader(e.bytes, at)
+		dst = append(dst, RecordHeader{Key: key.in(e.bytes), Value: value.in(e.bytes)})
 	}
 	return dst
 }

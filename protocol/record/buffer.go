@@ -2,18 +2,11 @@ package record
 
 import (
 	"io"
-	"slices"
 	"sync"
-
-	"gregor/conf"
 )
 
-const (
-	// maxPooledBytes is the largest buffer worth keeping: a full-size batch that compressed well.
-	maxPooledBytes = 8 << 20
-	// minReadBytes is the least that a buffer grows by when a stream fills it.
-	minReadBytes = 64 << 10
-)
+// maxPooledBytes is the largest buffer worth keeping: a full-size batch that compressed well.
+const maxPooledBytes = 8 << 20
 
 // buffer is pooled scratch space.
 type buffer struct{ bytes []byte }
@@ -34,26 +27,6 @@ func (b *buffer) release() {
 func (b *buffer) Write(p []byte) (int, error) {
 	b.bytes = append(b.bytes, p...)
 	return len(p), nil
-}
-
-// fill appends all of a decompressing stream, growing only as its output arrives.
-func (b *buffer) fill(r io.Reader) error {
-	const overLimit = conf.MaxDecompressedBatchBytes + 1
-	for len(b.bytes) < overLimit {
-		size := len(b.bytes)
-		if size == cap(b.bytes) {
-			b.bytes = slices.Grow(b.bytes, min(max(size, minReadBytes), overLimit-size))
-		}
-		n, err := r.Read(b.bytes[size:min(cap(b.bytes), overLimit)])
-		b.bytes = b.bytes[:size+n]
-		if err == io.EOF && len(b.bytes) < overLimit {
-			return nil
-		}
-		if err != nil && err != io.EOF {
-			return err
-		}
-	}
-	return errDecompressedSize
 }
 
 // encode appends to dst what w, a compressor that writes to b, makes of src. It leaves b nil.

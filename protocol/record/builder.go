@@ -42,7 +42,7 @@ func (b *Builder) Add(r Record) {
 	body = binary.AppendVarint(body, r.Offset-b.header.BaseOffset)
 	body = appendField(body, nullableLength(r.Key), r.Key)
 	body = appendField(body, nullableLength(r.Value), r.Value)
-	body = binary.AppendVarint(body, int64(len(r.Headers)))
+	body = appendField(body, int64(r.encoded.count+len(r.Headers)), r.encoded.bytes)
 	for _, h := range r.Headers {
 		body = appendField(body, int64(len(h.Key)), h.Key)
 		body = appendField(body, nullableLength(h.Value), h.Value)
@@ -115,7 +115,7 @@ func (b *Builder) timestampDelta(r *Record) int64 {
 // recordLength returns the size of r's encoding, without the length that opens it.
 func (b *Builder) recordLength(r *Record) int64 {
 	size := 1 + varintSize(b.timestampDelta(r)) + varintSize(r.Offset-b.header.BaseOffset) +
-		fieldSize(r.Key) + fieldSize(r.Value) + varintSize(int64(len(r.Headers)))
+		fieldSize(r.Key) + fieldSize(r.Value) + varintSize(int64(r.encoded.count+len(r.Headers))) + len(r.encoded.bytes)
 	for _, h := range r.Headers {
 		size += fieldSize(h.Key) + fieldSize(h.Value)
 	}

@@ -3,9 +3,8 @@ package record
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
-
-	"gregor/conf"
 )
 
 // Codec is a compression type, numbered as in an entry's attributes.
@@ -22,10 +21,7 @@ const (
 
 var codecNames = []string{None: "none", Gzip: "gzip", Snappy: "snappy", LZ4: "lz4", Zstd: "zstd"}
 
-var (
-	errDecompressedSize = fmt.Errorf("%w: over %d bytes when decompressed", ErrTooLarge, conf.MaxDecompressedBatchBytes)
-	errFraming          = errors.New("the framing does not match the stream's size")
-)
+var errFraming = errors.New("the framing does not match the stream's size")
 
 // String returns the codec's name as producers spell it.
 func (c Codec) String() string {
@@ -61,24 +57,48 @@ func compress(dst []byte, codec Codec, src []byte) []byte {
 	panic(fmt.Sprintf("record: cannot compress with %v", codec))
 }
 
-// decompress returns the content of src, which it puts in the empty buffer b unless the codec is None.
-func (b *buffer) decompress(codec Codec, magic int8, src []byte) ([]byte, error) {
-	var err error
-	switch codec {
-	case None:
+// decompress returns the content of src. Unless the codec is None, that replaces the room's.
+func (r *room) decompress(codec Codec, magic int8, src []byte) ([]byte, error) {
+	if codec == None {
 		return src, nil
-	case Gzip:
-		err = b.decompressGzip(src)
-	case Snappy:
-		err = b.decompressSnappy(src)
-	case LZ4:
-		err = b.decompressLZ4(src, magic)
-	case Zstd:
-		err = b.decompressZstd(src)
+	}
+	r.enter(&floors[0])
+	err := r.decode(codec, magic, src)
+	for errors.Is(err, errCrowded) {
+		r.enter(r.wanted)
+		err = r.decode(codec, magic, src)
 	}
 	if err != nil && !errors.Is(err, ErrTooLarge) {
 		// The cause is flattened so that no caller takes a stream's io.EOF for that of its file.
 		err = fmt.Errorf("%w: bad %v data: %s", ErrInvalid, codec, err.Error())
 	}
-	return b.bytes, err
+	return r.bytes, err
+}
+
+func (r *room) decode(codec Codec, magic int8, src []byte) error {
+	switch codec {
+	case Gzip:
+		return r.decodeGzip(src)
+	case Snappy:
+		return r.decodeSnappy(src)
+	case LZ4:
+		return r.decodeLZ4(src, magic)
+	default:
+		return r.decodeZstd(src)
+	}
+}
+
+// fill appends all of a decompressing stream.
+func (r *room) fill(stream io.Reader) error {
+	for {
+		size := len(r.bytes)
+		n, err := stream.Read(r.bytes[size : min(r.floor.size, r.limit)+1])
+		r.bytes = r.bytes[:size+n]
+		if err != nil && err != io.EOF {
+			return err
+		}
+		if full := r.reserve(len(r.bytes)); full != nil || err != nil {
+			return full
+		}
+	}
 }

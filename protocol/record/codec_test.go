@@ -21,7 +21,14 @@ import (
 )
 
 func decompressed(codec Codec, magic int8, src []byte) ([]byte, error) {
-	return new(buffer).decompress(codec, magic, src)
+	return decompressedWithin(conf.MaxDecompressedBatchBytes, codec, magic, src)
+}
+
+func decompressedWithin(limit int, codec Codec, magic int8, src []byte) ([]byte, error) {
+	scratch := room{limit: limit}
+	defer scratch.leave()
+	content, err := scratch.decompress(codec, magic, src)
+	return bytes.Clone(content), err
 }
 
 // prose is several blocks of any codec, and compresses.
@@ -147,29 +154,35 @@ func TestClaimedSizesGetNoMemory(t *testing.T) {
 	}
 }
 
-// Each codec starts from a nearly full buffer, so that the test need not produce 256 MiB four times.
 func TestDecompressionStopsAtTheLimit(t *testing.T) {
-	const limit, size = conf.MaxDecompressedBatchBytes, 128 << 10
-	space := make([]byte, limit+1<<20)
-	for _, codec := range allCodecs[1:] {
-		stream := compress(nil, codec, make([]byte, size))
-		for used, want := range map[int]error{limit - size: nil, limit - size + 1: ErrTooLarge} {
-			b := buffer{bytes: space[:used]}
-			if _, err := b.decompress(codec, 2, stream); !errors.Is(err, want) {
-				t.Errorf("%v after %d bytes: %v", codec, used, err)
+	content := slices.Repeat(prose(), 4) // more than the smallest room holds
+	var streamed bytes.Buffer
+	w := must(zstd.NewWriter(&streamed, zstd.WithEncoderConcurrency(1)))
+	must(w.Write(content))
+	must(0, w.Close())
+	halves := func(codec Codec) []byte {
+		return slices.Concat(compress(nil, codec, content[:len(content)/2]), compress(nil, codec, content[len(content)/2:]))
+	}
+	for codec, forms := range map[Codec][][]byte{
+		Gzip: {halves(Gzip)}, Snappy: {snappy.Encode(nil, content)}, LZ4: {lz4Frame(content)}, Zstd: {streamed.Bytes(), halves(Zstd)},
+	} {
+		for i, form := range append(forms, compress(nil, codec, content)) {
+			if got, err := decompressedWithin(len(content), codec, 2, form); err != nil || !bytes.Equal(got, content) {
+				t.Errorf("%v form %d at the limit: %d bytes, %v", codec, i, len(got), err)
+			}
+			for _, limit := range []int{len(content) - 1, floors[0].size, 1000} {
+				if _, err := decompressedWithin(limit, codec, 2, form); !errors.Is(err, ErrTooLarge) {
+					t.Errorf("%v form %d over a limit of %d: %v", codec, i, limit, err)
+				}
 			}
 		}
-	}
-	b := buffer{bytes: space[:0]}
-	if _, err := b.decompress(Zstd, 2, zstdZeros([]byte{0, 10 << 3}, 2*limit/size)); !errors.Is(err, ErrTooLarge) {
-		t.Errorf("one zstd frame: %v", err)
 	}
 }
 
 func TestManyWrappersShareOneLimit(t *testing.T) {
 	set := encodeMessage(1, 0, sample()[0])
 	wrapper := wrap(1, Gzip, set)
-	c := upConverter{rules: lenient(2), window: lenient(2).timeWindow(), unwrapped: conf.MaxDecompressedBatchBytes - len(set)}
+	c := upConverter{rules: lenient(2), window: lenient(2).timeWindow(), unwrapped: conf.DefaultDecompressedBatchBytes - len(set), maxStored: 1 << 20}
 	var m message
 	must(0, c.readMessage(&m, wrapper))
 	for _, want := range []error{nil, ErrTooLarge} {

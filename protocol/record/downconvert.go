@@ -1,6 +1,10 @@
 package record
 
-import "fmt"
+import (
+	"fmt"
+
+	"gregor/conf"
+)
 
 // maxWrappedBytes is where DownConvert ends one wrapper and starts the next. It bounds scratch
 // memory, and keeps wrappers within the 1 MiB that old consumers fetch by default.
@@ -10,6 +14,9 @@ const maxWrappedBytes = 512 << 10
 // magic or below is copied unchanged. Any other keeps its codec and loses its headers and its
 // records below fromOffset; a control batch is dropped. So nothing may be appended, and the caller
 // must then go on to the next entry. On error, dst is returned at its old length.
+//
+// Once it has appended more than conf.MaxConvertedFetchBytes it leaves out the entry's other records.
+// Nothing may then follow in the same response, and the consumer asks for them next.
 //
 // LZ4 becomes gzip in magic 0. There old Java clients demand a wrong LZ4 header checksum and
 // sarama demands the right one, while every client reads gzip.
@@ -41,11 +48,13 @@ func DownConvert(dst, entry []byte, magic int8, fromOffset int64) ([]byte, error
 	if magic == 1 && h.LogAppendTime {
 		w.attributes = logAppendTimeBit
 	}
-	err = eachRecord(&h, entry, func(r Record) bool {
+	scratch := roomForStored()
+	defer scratch.leave()
+	err = eachRecord(&h, entry, &scratch, func(r Record) bool {
 		if r.Offset >= fromOffset {
 			w.add(r)
 		}
-		return true
+		return len(w.out)-len(dst) <= conf.MaxConvertedFetchBytes
 	})
 	if err != nil {
 		return dst, err

@@ -31,7 +31,7 @@ func compressGzip(dst, src []byte) []byte {
 	return e.out.encode(dst, e.writer, src)
 }
 
-func (b *buffer) decompressGzip(src []byte) error {
+func (r *room) decodeGzip(src []byte) error {
 	d := gzipDecoders.Get().(*gzipDecoder)
 	defer gzipDecoders.Put(d)
 	d.in.Reset(src)
@@ -39,5 +39,5 @@ func (b *buffer) decompressGzip(src []byte) error {
 	if err := d.reader.Reset(&d.in); err != nil {
 		return err
 	}
-	return b.fill(&d.reader)
+	return r.fill(&d.reader)
 }

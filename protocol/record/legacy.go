@@ -58,7 +58,7 @@ func readSizedSpan(b []byte, at int) (s span, next int) {
 }
 
 // unwrap decompresses the message set in a wrapper.
-func (m *message) unwrap(scratch *buffer) ([]byte, error) {
+func (m *message) unwrap(scratch *room) ([]byte, error) {
 	if m.Codec == Zstd {
 		return nil, fmt.Errorf("%w: zstd in a magic %d message", ErrUnsupportedCodec, m.Magic)
 	}

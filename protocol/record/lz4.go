@@ -57,7 +57,7 @@ func compressLZ4(dst, src []byte) []byte {
 	return dst
 }
 
-func (b *buffer) decompressLZ4(frame []byte, magic int8) error {
+func (r *room) decodeLZ4(frame []byte, magic int8) error {
 	if err := checkLZ4Frame(frame); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (b *buffer) decompressLZ4(frame []byte, magic int8) error {
 	defer d.in.Reset(nil)
 	d.reader.Reset(&d.in)
 	defer d.reader.Reset(nil)
-	return b.fill(d.reader)
+	return r.fill(d.reader)
 }
 
 // checkLZ4Frame refuses what the library would read but Java consumers would not: anything other

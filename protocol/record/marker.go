@@ -38,7 +38,8 @@ func ParseMarker(entry []byte) (Marker, error) {
 	if !h.Control {
 		return Marker{}, fmt.Errorf("%w: not a control batch", ErrNoMarker)
 	}
-	for r, err := range Records(entry) {
+	// Nobody compresses a marker, and a log is locked while one is read.
+	for r, err := range skim(entry, floors[0].size) {
 		if err != nil {
 			return Marker{}, err
 		}

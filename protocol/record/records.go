@@ -3,6 +3,8 @@ package record
 import (
 	"fmt"
 	"iter"
+
+	"gregor/conf"
 )
 
 // Record is one record of any format. A nil Key or Value is null, which differs from empty.
@@ -12,6 +14,8 @@ type Record struct {
 	Timestamp  int64
 	Key, Value []byte
 	Headers    []RecordHeader
+	// encoded stands for Headers in a record that was skimmed.
+	encoded encodedHeaders
 }
 
 // RecordHeader is one of a record's headers. Its Value may be null, its Key may not.
@@ -21,12 +25,34 @@ type RecordHeader struct { //nolint:revive // Header is the batch's.
 
 // Records iterates over exactly one whole entry, giving absolute offsets and the timestamps that a
 // consumer sees. A record's slices are valid only during its step. An error ends the iteration.
-// The checksum is left to Verify.
+// The checksum is left to Verify. A step must not wait for another iteration, which may need its room.
 func Records(entry []byte) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
+		var headers []RecordHeader
+		for r, err := range Skim(entry) {
+			if r.encoded.count > 0 {
+				headers = r.encoded.appendTo(headers[:0])
+				r.Headers, r.encoded = headers, encodedHeaders{}
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+// Skim is Records without Headers, which can take 24 times their size in the entry. A Builder still copies them.
+func Skim(entry []byte) iter.Seq2[Record, error] {
+	return skim(entry, conf.MaxDecompressedBatchBytes)
+}
+
+func skim(entry []byte, limit int) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		scratch := room{limit: limit}
+		defer scratch.leave()
 		h, err := parseWhole(entry)
 		if err == nil {
-			err = eachRecord(&h, entry, func(r Record) bool { return yield(r, nil) })
+			err = eachRecord(&h, entry, &scratch, func(r Record) bool { return yield(r, nil) })
 		}
 		if err != nil {
 			yield(Record{}, err)
@@ -34,10 +60,8 @@ func Records(entry []byte) iter.Seq2[Record, error] {
 	}
 }
 
-// eachRecord visits the records of an entry until visit returns false.
-func eachRecord(h *Header, entry []byte, visit func(Record) bool) error {
-	scratch := getBuffer()
-	defer scratch.release()
+// eachRecord skims the records of an entry until visit returns false.
+func eachRecord(h *Header, entry []byte, scratch *room, visit func(Record) bool) error {
 	if h.Magic == batchMagic {
 		return eachInBatch(h, entry, scratch, visit)
 	}
@@ -52,7 +76,7 @@ func eachRecord(h *Header, entry []byte, visit func(Record) bool) error {
 	return nil
 }
 
-func eachInBatch(h *Header, batch []byte, scratch *buffer, visit func(Record) bool) error {
+func eachInBatch(h *Header, batch []byte, scratch *room, visit func(Record) bool) error {
 	if h.RecordCount == 0 && len(batch) == HeaderSize {
 		return nil // Emptied by compaction: there is no stream, whatever the codec.
 	}
@@ -60,10 +84,13 @@ func eachInBatch(h *Header, batch []byte, scratch *buffer, visit func(Record) bo
 	if err != nil {
 		return err
 	}
+	return eachInBody(h, baseTimestamp(batch), body, visit)
+}
+
+func eachInBody(h *Header, baseTimestamp int64, body []byte, visit func(Record) bool) (err error) {
 	var (
-		l       layout
-		headers []RecordHeader
-		at      int
+		l  layout
+		at int
 	)
 	for i := range h.RecordCount {
 		if at, err = l.read(body, at); err != nil {
@@ -74,7 +101,7 @@ func eachInBatch(h *Header, batch []byte, scratch *buffer, visit func(Record) bo
 		}
 		r := Record{
 			Offset:    h.BaseOffset + l.offsetDelta,
-			Timestamp: baseTimestamp(batch) + l.timestampDelta,
+			Timestamp: baseTimestamp + l.timestampDelta,
 			Key:       l.key.in(body),
 			Value:     l.value.in(body),
 		}
@@ -82,8 +109,7 @@ func eachInBatch(h *Header, batch []byte, scratch *buffer, visit func(Record) bo
 			r.Timestamp = h.MaxTimestamp
 		}
 		if l.headerCount > 0 {
-			headers = l.appendHeaders(headers[:0], body)
-			r.Headers = headers
+			r.encoded = encodedHeaders{l.headerCount, body[l.headersAt:at]}
 		}
 		if !visit(r) {
 			return nil
@@ -92,7 +118,7 @@ func eachInBatch(h *Header, batch []byte, scratch *buffer, visit func(Record) bo
 	return checkBodyEnd(body, at)
 }
 
-func eachInWrapper(wrapper *message, scratch *buffer, visit func(Record) bool) error {
+func eachInWrapper(wrapper *message, scratch *room, visit func(Record) bool) error {
 	set, err := wrapper.unwrap(scratch)
 	if err != nil {
 		return err

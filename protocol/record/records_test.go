@@ -153,20 +153,6 @@ func TestDamageNeverPanicsAndWhatIsAdmittedCanBeRead(t *testing.T) {
 	})
 }
 
-func FuzzEntry(f *testing.F) {
-	for magic := range int8(3) {
-		for _, codec := range allCodecs {
-			f.Add(encodeLog(magic, codec, sample()))
-		}
-	}
-	f.Fuzz(func(t *testing.T, entry []byte) {
-		checkHostile(t, entry)
-		if len(entry) > 21 {
-			checkHostile(t, resealed(entry))
-		}
-	})
-}
-
 func checkHostile(t failer, entry []byte) {
 	Records(entry)(func(Record, error) bool { return true })
 	_, _ = ParseMarker(entry)

@@ -6,8 +6,6 @@ import (
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
-
-	"gregor/conf"
 )
 
 // Java clients frame snappy as the xerial library does: a magic, two version numbers, then blocks
@@ -33,9 +31,9 @@ func compressSnappy(dst, src []byte) []byte {
 	return dst
 }
 
-func (b *buffer) decompressSnappy(src []byte) error {
+func (r *room) decodeSnappy(src []byte) error {
 	if !bytes.HasPrefix(src, []byte(xerialMagic)) {
-		return b.appendSnappyBlock(src)
+		return r.appendSnappyBlock(src)
 	}
 	at := len(xerialHeader)
 	for at < len(src) {
@@ -43,7 +41,7 @@ func (b *buffer) decompressSnappy(src []byte) error {
 		if block, at = readSizedSpan(src, at); block.length < 0 {
 			return errFraming
 		}
-		if err := b.appendSnappyBlock(block.in(src)); err != nil {
+		if err := r.appendSnappyBlock(block.in(src)); err != nil {
 			return err
 		}
 	}
@@ -53,19 +51,20 @@ func (b *buffer) decompressSnappy(src []byte) error {
 	return nil
 }
 
-func (b *buffer) appendSnappyBlock(block []byte) error {
+func (r *room) appendSnappyBlock(block []byte) error {
 	size, err := snappy.DecodedLen(block)
 	switch {
 	case err != nil:
 		return err
 	case size/maxSnappyExpansion > len(block):
 		return snappy.ErrCorrupt // No memory goes to a size that the block could not produce.
-	case size > conf.MaxDecompressedBatchBytes-len(b.bytes):
-		return errDecompressedSize
 	}
-	at := len(b.bytes)
-	b.bytes = slices.Grow(b.bytes, size)[:at+size]
+	at := len(r.bytes)
+	if err := r.reserve(at + size); err != nil {
+		return err
+	}
+	r.bytes = r.bytes[:at+size]
 	// The lenient decoder takes S2's extensions, which consumers could not read.
-	_, err = snappy.DecodeStrict(b.bytes[at:], block)
+	_, err = snappy.DecodeStrict(r.bytes[at:], block)
 	return err
 }

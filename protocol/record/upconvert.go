@@ -6,6 +6,10 @@ import (
 	"gregor/conf"
 )
 
+// maxConversionGrowth bounds how many times larger than what was sent the batches of a set may be, beyond
+// the size of one. Many wrappers that a topic stores uncompressed would otherwise add up outside any room.
+const maxConversionGrowth = 8
+
 // upConverter turns a produced legacy message set into batches. A wrapper becomes one batch, and a
 // run of plain messages as many as the size limit calls for. The producer's offsets are ignored at
 // both levels, as in Kafka: clients send zeros, -1, or a count of their own.
@@ -18,11 +22,14 @@ type upConverter struct {
 	index int32
 	// unwrapped counts decompressed bytes, so that many wrappers cannot multiply the limit on one.
 	unwrapped int
+	// maxStored bounds batches.
+	maxStored int
 }
 
 func admitLegacy(set []byte, rules *Rules) ([]byte, error) {
 	body := getBuffer()
 	c := upConverter{rules: rules, window: rules.timeWindow(), builder: Builder{body: body.bytes}}
+	c.maxStored = rules.MaxBatchBytes + maxConversionGrowth*len(set)
 	defer func() {
 		body.bytes = c.builder.body
 		body.release()
@@ -38,7 +45,7 @@ func admitLegacy(set []byte, rules *Rules) ([]byte, error) {
 			return nil, err
 		}
 	}
-	if err := c.finishBatch(); err != nil {
+	if err := c.finishPlain(); err != nil {
 		return nil, err
 	}
 	return c.batches, nil
@@ -67,7 +74,7 @@ func (c *upConverter) addMessage(m *message) error {
 		limit = min(limit-limit/8-64, conf.MaxDecompressedBatchBytes)
 	}
 	if c.builder.SizeWith(c.next(m)) > limit {
-		if err := c.finishBatch(); err != nil {
+		if err := c.finishPlain(); err != nil {
 			return err
 		}
 	}
@@ -75,18 +82,20 @@ func (c *upConverter) addMessage(m *message) error {
 }
 
 func (c *upConverter) addWrapper(wrapper *message) error {
-	if err := c.finishBatch(); err != nil {
+	if err := c.finishPlain(); err != nil {
 		return err
 	}
-	scratch := getBuffer()
-	defer scratch.release()
-	set, err := wrapper.unwrap(scratch)
+	scratch := room{limit: c.rules.decompressedLimit()}
+	defer scratch.leave()
+	set, err := wrapper.unwrap(&scratch)
 	if err != nil {
 		return err
 	}
-	if c.unwrapped += len(set); c.unwrapped > conf.MaxDecompressedBatchBytes {
-		return errDecompressedSize
+	if c.unwrapped += len(set); c.unwrapped > scratch.limit {
+		return scratch.tooLarge()
 	}
+	defer func(own []byte) { c.builder.body = own[:0] }(c.builder.body)
+	c.builder.body = scratch.spare()
 	c.startBatch(wrapper.Codec)
 	var m message
 	for ; len(set) > 0; set = set[m.Size:] {
@@ -143,6 +152,16 @@ func (c *upConverter) startBatch(sent Codec) {
 	})
 }
 
+// finishPlain is finishBatch for plain messages, which have no room yet to be compressed in.
+func (c *upConverter) finishPlain() error {
+	var scratch room
+	defer scratch.leave()
+	if c.builder.Len() > 0 && c.rules.storedCodec(None) != None {
+		scratch.occupy()
+	}
+	return c.finishBatch()
+}
+
 // finishBatch emits the open batch, unless it is empty, and opens one for plain messages.
 func (c *upConverter) finishBatch() error {
 	if c.builder.Len() == 0 {
@@ -151,5 +170,8 @@ func (c *upConverter) finishBatch() error {
 	start := len(c.batches)
 	c.batches = c.builder.AppendTo(c.batches)
 	c.startBatch(None)
-	return c.rules.checkSize(len(c.batches)-start, "stored")
+	if err := c.rules.checkSize(len(c.batches)-start, "stored"); err != nil || len(c.batches) <= c.maxStored {
+		return err
+	}
+	return fmt.Errorf("%w: the messages take over %d bytes as stored", ErrTooLarge, c.maxStored)
 }

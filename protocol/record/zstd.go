@@ -2,7 +2,6 @@ package record
 
 import (
 	"errors"
-	"math/bits"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -11,11 +10,11 @@ import (
 )
 
 const (
-	zstdMagic           = "\x28\xb5\x2f\xfd"
-	zstdChecksumFlag    = 0x04
+	zstdFlagsAt         = 4
+	zstdLongSizeFlag    = 0xc0
 	zstdChecksumSize    = 4
-	zstdMinWindowLog    = 10
 	zstdBlockHeaderSize = 3
+	zstdRawBlock        = 0
 	zstdRunBlock        = 1
 	zstdMaxBlockBytes   = 128 << 10
 
@@ -48,21 +47,17 @@ func compressZstd(dst, src []byte) []byte {
 	return e.EncodeAll(src, dst)
 }
 
-func (b *buffer) decompressZstd(src []byte) error {
+func (r *room) decodeZstd(src []byte) error {
 	for len(src) > 0 {
 		var h zstd.Header
 		if err := h.Decode(src); err != nil {
 			return err
 		}
-		size, blocks := measureZstdFrame(&h, src)
+		size, most := measureZstdFrame(&h, src)
 		if size > int64(len(src)) {
 			return errFraming
 		}
-		// The decoder's limit is per frame, so a later frame must fit in what is left even at its worst.
-		if len(b.bytes) > 0 && blocks > (conf.MaxDecompressedBatchBytes-len(b.bytes))/zstdMaxBlockBytes {
-			return errDecompressedSize
-		}
-		if err := b.appendZstdFrame(&h, src[:size]); err != nil {
+		if err := r.appendZstdFrame(&h, src[:size], most); err != nil {
 			return err
 		}
 		src = src[size:]
@@ -71,13 +66,13 @@ func (b *buffer) decompressZstd(src []byte) error {
 }
 
 // measureZstdFrame returns the size of the frame that starts src, which is more than len(src) if
-// the frame is cut short, and how many blocks it has.
-func measureZstdFrame(h *zstd.Header, src []byte) (size int64, blocks int) {
+// the frame is cut short, and the most that its blocks could decode to.
+func measureZstdFrame(h *zstd.Header, src []byte) (size, most int64) {
 	size = int64(h.HeaderSize)
 	if h.Skippable {
 		return size + int64(h.SkippableSize), 0
 	}
-	for last := false; !last; blocks++ {
+	for last := false; !last; {
 		b := src[min(size, int64(len(src))):]
 		size += zstdBlockHeaderSize
 		if len(b) < zstdBlockHeaderSize {
@@ -86,55 +81,60 @@ func measureZstdFrame(h *zstd.Header, src []byte) (size int64, blocks int) {
 		// One bit marks the last block, two give its type, and the rest its size.
 		word := int64(b[0]) | int64(b[1])<<8 | int64(b[2])<<16
 		last = word&1 != 0
-		if word>>1&3 == zstdRunBlock {
-			size++
-		} else {
-			size += word >> 3
+		switch stated := word >> 3; word >> 1 & 3 {
+		case zstdRawBlock:
+			size, most = size+stated, most+stated
+		case zstdRunBlock:
+			size, most = size+1, most+stated
+		default:
+			size, most = size+stated, most+zstdMaxBlockBytes
 		}
 	}
 	if h.HasCheckSum {
 		size += zstdChecksumSize
 	}
-	return size, blocks
+	return size, most
 }
 
-func (b *buffer) appendZstdFrame(h *zstd.Header, frame []byte) error {
-	start := len(b.bytes)
-	if h.FrameContentSize > conf.MaxDecompressedBatchBytes {
-		return errDecompressedSize
+// appendZstdFrame makes room first, since the decoder would take from the heap what it lacked.
+func (r *room) appendZstdFrame(h *zstd.Header, frame []byte, most int64) error {
+	if h.HasFCS {
+		if h.FrameContentSize > uint64(most) {
+			return zstd.ErrFrameSizeMismatch // No room goes to a size that the blocks could not produce.
+		}
+		most = int64(h.FrameContentSize)
 	}
-	// The decoder would allocate a stated size before it had decoded a byte.
-	if h.FrameContentSize > uint64(cap(b.bytes)-start) && h.DictionaryID == 0 {
-		unsized := getBuffer()
-		defer unsized.release()
-		unsized.bytes = append(appendUnsizedZstdHeader(unsized.bytes, h), frame[h.HeaderSize:]...)
-		frame = unsized.bytes
+	left := int64(r.limit - len(r.bytes))
+	if h.HasFCS && most > left {
+		return r.tooLarge()
+	}
+	if err := r.reserve(len(r.bytes) + int(min(most, left))); err != nil {
+		return err
 	}
 	d := zstdDecoders.Get().(*zstd.Decoder)
 	defer zstdDecoders.Put(d)
-	out, err := d.DecodeAll(frame, b.bytes)
-	switch {
-	case errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return errDecompressedSize
-	case err != nil:
-		return err
-	case h.HasFCS && uint64(len(out)-start) != h.FrameContentSize:
-		return zstd.ErrFrameSizeMismatch
+	if most > left {
+		// Only a stated size stops the decoder, so a trial states the limit. A frame that fits falls short of it.
+		trial := getBuffer()
+		defer trial.release()
+		trial.bytes = append(appendSizedZstdHeader(trial.bytes, h, frame, left), frame[h.HeaderSize:]...)
+		if _, err := d.DecodeAll(trial.bytes, r.bytes); errors.Is(err, zstd.ErrFrameSizeExceeded) {
+			return r.tooLarge()
+		} else if err != nil && !errors.Is(err, zstd.ErrFrameSizeMismatch) {
+			return err
+		}
 	}
-	b.bytes = out
-	return nil
+	out, err := d.DecodeAll(frame, r.bytes)
+	if err == nil {
+		r.bytes = out
+	}
+	return err
 }
 
-// appendUnsizedZstdHeader appends a frame header like h that states a window, but no content size.
-func appendUnsizedZstdHeader(dst []byte, h *zstd.Header) []byte {
-	var flags byte
-	if h.HasCheckSum {
-		flags = zstdChecksumFlag
-	}
-	window := h.WindowSize
-	if h.SingleSegment {
-		window = h.FrameContentSize
-	}
-	windowLog := max(bits.Len64(window-1), zstdMinWindowLog)
-	return append(append(dst, zstdMagic...), flags, byte(windowLog-zstdMinWindowLog)<<3)
+// appendSizedZstdHeader appends the header of a frame that states no content size, with that one added.
+func appendSizedZstdHeader(dst []byte, h *zstd.Header, frame []byte, size int64) []byte {
+	start := len(dst)
+	dst = append(dst, frame[:h.HeaderSize]...)
+	dst[start+zstdFlagsAt] |= zstdLongSizeFlag
+	return le.AppendUint64(dst, uint64(size))
 }
