@@ -44,6 +44,8 @@ type run struct {
 	headers []record.Header
 	markers []stagedMarker
 	bytes   int64
+	// newProducers counts those that the log does not know yet.
+	newProducers int
 }
 
 type stagedMarker struct {
@@ -147,6 +149,9 @@ func (l *Log) stage(a *Append, leaderEpoch int32, now time.Time) error {
 			a.BaseOffset, a.EndOffset, a.Timestamp = original.baseOffset(), original.lastOffset+1, original.timestamp
 		} else if a.Err == nil && !first.Control {
 			a.Err = l.checkTransaction(&first, a.Check)
+		}
+		if a.Err == nil && !a.FromCoordinator && !first.Control && l.producers.byID[first.ProducerID] == nil {
+			a.Err = l.takeOnProducer(first.ProducerID)
 		}
 		if a.Err != nil || original != nil {
 			return nil //nolint:nilerr // a refusal is this append's alone
@@ -265,6 +270,7 @@ func (l *Log) writeRun(now time.Time) error {
 		}
 	}
 	l.End, l.activeSize = end, position
+	l.countProducers()
 	l.armFlushTimer(config)
 	return nil
 }

@@ -46,6 +46,8 @@ func (d *logDir) loadLog(tp protocol.TopicPartition, topic Topic, saved Offsets,
 	defer func() {
 		if err != nil {
 			l.dropFiles()
+		} else {
+			l.countProducers()
 		}
 	}()
 	files, err := l.listFiles(saved)

@@ -38,8 +38,10 @@ type Log struct {
 	// writeMu makes writers take turns. Readers never take it, so a slow write does not stall them.
 	writeMu   sync.Mutex
 	producers producers
-	roll      rollClock
-	run       run
+	// countedProducers is the log's part of Manager.producers.
+	countedProducers int
+	roll             rollClock
+	run              run
 
 	mu sync.Mutex
 	view

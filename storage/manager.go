@@ -9,11 +9,13 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"gregor/conf"
 	"gregor/protocol"
@@ -57,6 +59,11 @@ type Manager struct {
 	// loaded says that Load removed the clean-shutdown markers and ran to its end.
 	loaded bool
 
+	// producers adds up those that the open logs remember.
+	producers atomic.Int64
+	// refusals logs some of those that were turned away.
+	refusals rate.Sometimes
+
 	reserveMu sync.Mutex
 	pacer     pacer
 
@@ -78,7 +85,7 @@ func Lock(options Options) (*Manager, error) {
 		}
 		options.MaxOpenFiles = int(min(limit.Cur/2, 1<<16))
 	}
-	m := &Manager{options: options, stop: make(chan struct{})}
+	m := &Manager{options: options, stop: make(chan struct{}), refusals: rate.Sometimes{Interval: complaintInterval}}
 	m.files.fs, m.files.limit = options.FS, options.MaxOpenFiles
 	if err := m.lockDirs(); err != nil {
 		return nil, errors.Join(err, m.Close())

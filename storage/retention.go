@@ -42,6 +42,7 @@ func (l *Log) expireProducers(before time.Time) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.producers.expire(before.UnixMilli())
+	l.countProducers()
 }
 
 // expireSegments raises the start offset past the segments that are too old or too many.

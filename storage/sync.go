@@ -268,6 +268,7 @@ func (l *Log) stopWrites() {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.closed.Store(true)
+	l.countProducers()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.owed.sealed = append(l.owed.sealed, l.active())

@@ -19,6 +19,7 @@ import (
 
 	"gregor/broker/metadata"
 	"gregor/broker/replica"
+	"gregor/conf"
 	"gregor/protocol"
 	"gregor/protocol/record"
 )
@@ -38,6 +39,7 @@ type Options struct {
 	Replicas *replica.Manager
 	Metadata *metadata.Cache
 	Logger   logrus.FieldLogger
+	Limits   conf.Limits
 }
 
 // Table holds a shard for each partition of a topic that this broker leads.

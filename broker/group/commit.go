@@ -75,6 +75,9 @@ func (c *Coordinator) Commit(id string, commit Commit) (Mark, error) {
 	if len(accepted) == 0 {
 		return Mark{}, nil
 	}
+	if !s.affords(&g.machine, g.growthByCommit(accepted, commit.Producer != nil)) {
+		return Mark{}, protocol.InvalidCommitOffsetSize
+	}
 	if err := s.appendOffsets(g, commit.Producer, accepted); tooLarge(err) {
 		return Mark{}, protocol.InvalidCommitOffsetSize
 	} else if err != nil {

@@ -26,15 +26,19 @@ type Options struct {
 
 // Coordinator serves the groups whose partitions this broker leads. Its errors carry the codes to answer with.
 type Coordinator struct {
-	settings *conf.Groups
-	metadata *metadata.Cache
-	shards   *coordinator.Table[*shard]
-	auditor  *auditor
+	settings       *conf.Groups
+	metadata       *metadata.Cache
+	shards         *coordinator.Table[*shard]
+	auditor        *auditor
+	budget         *coordinator.Budget
+	maxMemberBytes int
 }
 
 // New returns a coordinator that must be told of each TenureChanged, and closed.
 func New(options Options) *Coordinator {
 	c := &Coordinator{settings: options.Settings, metadata: options.Metadata, auditor: startAuditor(options)}
+	c.budget = coordinator.NewBudget("group.coordinator.max.bytes", options.Limits.GroupBytes, options.Logger)
+	c.maxMemberBytes = options.Limits.MemberMetadataBytes
 	c.shards = coordinator.NewTable(admin.OffsetsTopic, options.Options, c.newShard)
 	return c
 }

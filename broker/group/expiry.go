@@ -90,6 +90,7 @@ func (m *machine) subscriptions() func(topic string) bool {
 // deleteOffsets writes tombstones in as many batches as it takes. After an error, some may have been deleted.
 // It goes from last to first, so that no offset has to move up, now or in a replay.
 func (s *shard) deleteOffsets(g *group, partitions []protocol.TopicPartition) error {
+	defer s.charge(g)
 	for limit := maxTombstones; len(partitions) > 0; {
 		some := partitions[max(0, len(partitions)-limit):]
 		for _, tp := range slices.Backward(some) {
@@ -111,7 +112,10 @@ func (s *shard) deleteOffsets(g *group, partitions []protocol.TopicPartition) er
 
 // erase is what a tombstone does. It also takes the pending offsets before it, as compaction will.
 func (g *group) erase(tp protocol.TopicPartition) {
-	g.offsets.remove(tp)
+	g.offsetBytes -= g.offsets.remove(tp)
+	for _, p := range g.pending[tp] {
+		g.offsetBytes -= p.weight()
+	}
 	delete(g.pending, tp)
 }
 

@@ -22,10 +22,14 @@ func (m *machine) join(j Join, c *call) {
 			m.tryToCompleteJoin()
 		}
 		j.MemberID, err = "", protocol.GroupMaxSizeReached
+	case mb == nil && invited == nil && j.MemberID != "":
+		err = protocol.UnknownMemberID
+	case !m.affords(m, m.growthBy(&j, mb)):
+		err = protocol.GroupMaxSizeReached
 	case j.MemberID == "" && mb != nil:
 		m.replace(mb, j, c)
 	case j.MemberID == "" && j.InstanceID == nil && j.TakesMemberID:
-		j.MemberID, err = m.invite(j), protocol.MemberIDRequired
+		j.MemberID, err = m.invite(j)
 	case j.MemberID == "":
 		j.MemberID = m.newMemberID(j)
 		m.admit(j, c)
@@ -48,6 +52,8 @@ func (m *machine) vet(j *Join) error {
 		return protocol.InvalidSessionTimeout
 	case j.ProtocolType == "" || len(m.members) > 0 && j.ProtocolType != m.protocolType || !slices.ContainsFunc(j.Protocols, m.allOffer):
 		return protocol.InconsistentGroupProtocol
+	case m.maxMemberBytes > 0 && j.metadataBytes() > m.maxMemberBytes:
+		return protocol.MessageTooLarge
 	}
 	return j.fitsRecord()
 }
@@ -70,18 +76,23 @@ func (m *machine) newMemberID(j Join) string {
 }
 
 // invite gives out an id without a place, so that a client which keeps retrying its first join leaves no members behind.
-func (m *machine) invite(j Join) (memberID string) {
+func (m *machine) invite(j Join) (memberID string, answer error) {
+	if len(m.invited) >= max(m.settings.MaxSize, minInvitations) {
+		return "", protocol.GroupMaxSizeReached
+	}
 	mb := &member{Identity: Identity{MemberID: m.newMemberID(j)}}
 	if m.invited == nil {
 		m.invited = map[string]*member{}
 	}
 	m.invited[mb.MemberID] = mb
+	m.invitedBytes += mb.weight()
 	m.deadlines.set(mb, m.now.Add(j.SessionTimeout))
-	return mb.MemberID
+	return mb.MemberID, protocol.MemberIDRequired
 }
 
 func (m *machine) uninvite(mb *member) {
 	m.deadlines.set(mb, time.Time{})
+	m.invitedBytes -= mb.weight()
 	if delete(m.invited, mb.MemberID); len(m.invited) == 0 {
 		m.invited = nil
 	}

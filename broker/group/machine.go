@@ -21,6 +21,10 @@ type surroundings struct {
 	// store is the one action that cannot be left until later, since the answers depend on
 	// how it went. It puts a group's record at the end of the log, and waits for nothing.
 	store func(*machine) error
+	// affords reports whether a group may take that many more bytes of memory.
+	affords func(m *machine, growth int) bool
+	// maxMemberBytes bounds the protocols of one member, unless it is zero.
+	maxMemberBytes int
 
 	replies []reply
 	notes   []string
@@ -55,8 +59,9 @@ type machine struct {
 
 	roster
 	// invited holds those that have been given an id and have yet to return with it.
-	invited   map[string]*member
-	deadlines deadlines
+	invited      map[string]*member
+	invitedBytes int
+	deadlines    deadlines
 	// rebalance is nil once the group waits for nobody.
 	rebalance *rebalance
 }

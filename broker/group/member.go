@@ -48,6 +48,8 @@ type roster struct {
 	byInstance map[string]*member
 	// support counts the members that offer each protocol.
 	support map[string]int
+	// bytes is the members' weight.
+	bytes int
 }
 
 func (r *roster) add(mb *member) {
@@ -58,7 +60,7 @@ func (r *roster) add(mb *member) {
 	if r.byID[mb.MemberID] = mb; mb.InstanceID != nil {
 		r.byInstance[*mb.InstanceID] = mb
 	}
-	r.count(mb.Protocols, 1)
+	r.count(mb, 1)
 }
 
 func (r *roster) remove(mb *member) {
@@ -72,19 +74,25 @@ func (r *roster) remove(mb *member) {
 	if delete(r.byID, mb.MemberID); mb.InstanceID != nil {
 		delete(r.byInstance, *mb.InstanceID)
 	}
-	r.count(mb.Protocols, -1)
+	r.count(mb, -1)
 }
 
 // update gives a member another id and profile.
 func (r *roster) update(mb *member, id string, profile Profile) {
 	delete(r.byID, mb.MemberID)
-	r.count(mb.Protocols, -1)
+	r.count(mb, -1)
 	mb.MemberID, mb.Profile, r.byID[id] = id, profile, mb
-	r.count(mb.Protocols, 1)
+	r.count(mb, 1)
 }
 
-func (r *roster) count(protocols []Protocol, change int) {
-	for _, p := range protocols {
+func (r *roster) assign(mb *member, assignment []byte) {
+	r.bytes += len(assignment) - len(mb.assignment)
+	mb.assignment = assignment
+}
+
+func (r *roster) count(mb *member, change int) {
+	r.bytes += change * mb.weight()
+	for _, p := range mb.Protocols {
 		if r.support[p.Name] += change; r.support[p.Name] == 0 {
 			delete(r.support, p.Name)
 		}
@@ -116,11 +124,12 @@ func (r *roster) elect() (winner string) {
 // withoutRepeats keeps the first protocol of each name, so that nobody is counted twice.
 func withoutRepeats(protocols []Protocol) []Protocol {
 	seen := map[string]bool{}
-	return slices.DeleteFunc(protocols, func(p Protocol) bool {
+	// The copy lets go of the repeats' places.
+	return slices.Clone(slices.DeleteFunc(protocols, func(p Protocol) bool {
 		repeated := seen[p.Name]
 		seen[p.Name] = true
 		return repeated
-	})
+	}))
 }
 
 // deadlines is a heap of the members that have one.

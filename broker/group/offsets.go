@@ -58,32 +58,38 @@ func (t offsets) get(tp protocol.TopicPartition) (offset, bool) {
 	return offset{}, false
 }
 
-func (t *offsets) put(o offset) {
+// put returns the weight that it adds.
+func (t *offsets) put(o offset) (growth int) {
 	i, found := t.run(o.topic.name)
 	if !found {
 		*t = slices.Insert(*t, i, []offset{o})
-		return
+		return o.weight()
 	}
 	run := &(*t)[i]
-	if j, found := search(*run, o.partition); found {
-		(*run)[j] = o
-	} else {
+	j, found := search(*run, o.partition)
+	if !found {
 		*run = slices.Insert(*run, j, o)
+		return o.weight()
 	}
+	growth, (*run)[j] = o.weight()-(*run)[j].weight(), o
+	return growth
 }
 
-func (t *offsets) remove(tp protocol.TopicPartition) {
+// remove returns the weight that it frees.
+func (t *offsets) remove(tp protocol.TopicPartition) (freed int) {
 	i, found := t.run(tp.Topic)
 	if !found {
-		return
+		return 0
 	}
 	run := &(*t)[i]
 	if j, found := search(*run, tp.Partition); found {
+		freed = (*run)[j].weight()
 		*run = slices.Delete(*run, j, j+1)
 	}
 	if len(*run) == 0 {
 		*t = slices.Delete(*t, i, i+1)
 	}
+	return freed
 }
 
 func (t offsets) all() iter.Seq[offset] {

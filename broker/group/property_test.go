@@ -46,18 +46,22 @@ func randomCommand(random *rand.Rand) []string {
 }
 
 func (w *world) checkInvariants(insist func(holds bool, what string)) {
-	joining, syncing := 0, 0
+	joining, syncing, weight := 0, 0, 0
+	for _, mb := range w.invited {
+		weight += mb.weight()
+	}
 	for place, mb := range w.members {
 		insist(mb.place == place && w.find(mb.Identity) == mb && w.byID[mb.MemberID] == mb, "each member can be found")
 		insist(!mb.deadline.IsZero() || mb.joining != nil || mb.syncing != nil, "a member that does not wait has a deadline")
 		insist(slices.ContainsFunc(mb.Protocols, w.allOffer), "the members have a protocol in common")
-		if mb.joining != nil {
+		if weight += mb.weight(); mb.joining != nil {
 			joining++
 		}
 		if mb.syncing != nil {
 			syncing++
 		}
 	}
+	insist(weight == w.roster.bytes+w.invitedBytes, "its memory is counted")
 	insist(len(w.byID) == len(w.members), "no former member can be found")
 	insist(joining+syncing == len(w.waiting), "each call that is owed a reply is held")
 	insist(len(w.waiting) == 0 || !w.rebalance.due.IsZero(), "every wait has a deadline")

@@ -132,10 +132,7 @@ func (m *machine) sync(s Sync, c *call) {
 }
 
 func (m *machine) completeSync(assignments map[string][]byte) {
-	for _, mb := range m.members {
-		mb.assignment = assignments[mb.MemberID]
-	}
-	if err := m.store(m); err != nil {
+	if err := m.storeAssignments(assignments); err != nil {
 		for _, mb := range m.members {
 			m.refuse(mb, err)
 		}
@@ -149,6 +146,20 @@ func (m *machine) completeSync(assignments map[string][]byte) {
 			m.answer(c, m.assigned(mb))
 		}
 	}
+}
+
+func (m *machine) storeAssignments(assignments map[string][]byte) error {
+	growth := 0
+	for _, mb := range m.members {
+		growth += len(assignments[mb.MemberID]) - len(mb.assignment)
+	}
+	if !m.affords(m, growth) {
+		return protocol.GroupMaxSizeReached
+	}
+	for _, mb := range m.members {
+		m.assign(mb, assignments[mb.MemberID])
+	}
+	return m.store(m)
 }
 
 func (m *machine) assigned(mb *member) Answer {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/broker/coordinator"
 	"gregor/conf"
 	"gregor/protocol"
 	"gregor/protocol/record"
@@ -20,7 +21,7 @@ const retention = 24 * time.Hour
 
 // newLoader returns a shard with no log behind it, which can only be replayed into.
 func newLoader() *shard {
-	s := (&Coordinator{settings: &conf.Groups{Retention: retention}, auditor: &auditor{}}).newShard(nil)
+	s := (&Coordinator{settings: &conf.Groups{Retention: retention}, auditor: &auditor{}, budget: &coordinator.Budget{}}).newShard(nil)
 	s.around.now = dawn
 	return s
 }
@@ -172,7 +173,20 @@ func TestTheLastCommittedRecordWinsWhateverTheOrderOfTheMarkers(t *testing.T) {
 		}
 		equal(t, name, got, test.want)
 		equal(t, name+": pending", len(g.pending) > 0 || len(s.transactions) > 0, test.pending)
+		equal(t, name+": weight", g.offsetBytes, g.weighOffsets())
 	}
+}
+
+func (g *group) weighOffsets() (weight int) {
+	for o := range g.offsets.all() {
+		weight += o.weight()
+	}
+	for _, pending := range g.pending {
+		for _, p := range pending {
+			weight += p.weight()
+		}
+	}
+	return weight
 }
 
 func TestOffsetsBehaveAsAMap(t *testing.T) {

@@ -18,6 +18,8 @@ type group struct {
 	offsets offsets
 	// pending has the offsets of open transactions, in the order of the log.
 	pending map[protocol.TopicPartition][]pendingOffset
+	// offsetBytes is the weight of both kinds, and charged what the budget counts for the whole group.
+	offsetBytes, charged int
 
 	// stored is the end of the group's own last record, and written that of the last write that changed it or its offsets.
 	stored, written int64
@@ -50,7 +52,7 @@ type shard struct {
 
 func (c *Coordinator) newShard(journal *coordinator.Journal) *shard {
 	s := &shard{owner: c, journal: journal, groups: map[string]*group{}, topics: map[topic]*topic{}, transactions: map[int64][]position{}}
-	s.around = surroundings{settings: c.settings, unique: randomUUID, store: s.store}
+	s.around = surroundings{settings: c.settings, unique: randomUUID, store: s.store, affords: s.affords, maxMemberBytes: c.maxMemberBytes}
 	return s
 }
 
@@ -100,6 +102,7 @@ func (s *shard) Stop() {
 		g.stop()
 		s.act(g)
 		g.setAlarm(s, time.Time{})
+		s.charge(g)
 	}
 	if s.expiry != nil {
 		s.expiry.Stop()
@@ -122,6 +125,7 @@ func (s *shard) settle(g *group) {
 	s.act(g)
 	g.setAlarm(s, g.nextTick())
 	s.forgetIfUnused(g)
+	s.charge(g)
 	s.scheduleExpiry()
 }
 
@@ -180,6 +184,7 @@ func (s *shard) forget(g *group) {
 	g.enter(Dead)
 	g.setAlarm(s, time.Time{})
 	delete(s.groups, g.id)
+	s.charge(g)
 }
 
 // appendBatch empties the shard's batch into the log, on behalf of a group and within a producer's transaction, if any.

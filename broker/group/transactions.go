@@ -44,13 +44,17 @@ func (c *Coordinator) WriteMarker(partition int32, p coordinator.Producer, m rec
 		return 0, err
 	}
 	s.written = end
+	ended := s.transactions[p.ID]
 	s.endTransaction(p.ID, m.Commit)
+	for _, at := range ended {
+		s.charge(at.group)
+	}
 	return end, nil
 }
 
 // put brings an offset into force.
 func (g *group) put(o offset) {
-	if g.offsets.put(o); len(g.pending) > 0 {
+	if g.offsetBytes += g.offsets.put(o); len(g.pending) > 0 {
 		overtake(g.pending[o.topicPartition()])
 	}
 }
@@ -68,11 +72,13 @@ func (s *shard) hold(g *group, producerID int64, o offset) {
 	}
 	tp := o.topicPartition()
 	if i := g.pendingIndex(tp, producerID); i >= 0 {
+		g.offsetBytes -= g.pending[tp][i].weight()
 		g.pending[tp] = slices.Delete(g.pending[tp], i, i+1)
 	} else {
 		s.transactions[producerID] = append(s.transactions[producerID], position{g, tp})
 	}
-	g.pending[tp] = append(g.pending[tp], pendingOffset{offset: o, producerID: producerID})
+	held := pendingOffset{offset: o, producerID: producerID}
+	g.pending[tp], g.offsetBytes = append(g.pending[tp], held), g.offsetBytes+held.weight()
 }
 
 func (g *group) pendingIndex(tp protocol.TopicPartition, producerID int64) int {
@@ -87,9 +93,10 @@ func (s *shard) endTransaction(producerID int64, commit bool) {
 			continue // deleted meanwhile
 		}
 		if commit && !pending[i].overtaken {
-			g.offsets.put(pending[i].offset)
+			g.offsetBytes += g.offsets.put(pending[i].offset)
 			overtake(pending[:i])
 		}
+		g.offsetBytes -= pending[i].weight()
 		if g.pending[tp] = slices.Delete(pending, i, i+1); len(pending) == 1 {
 			delete(g.pending, tp)
 		}

@@ -47,6 +47,7 @@ func newWorld() *world {
 	w.machine = newMachine(&surroundings{
 		settings: &conf.Groups{MinSessionTimeout: time.Second, MaxSessionTimeout: time.Hour, MaxSize: math.MaxInt32},
 		now:      dawn, store: w.keep, unique: func() string { issued++; return strconv.Itoa(issued) },
+		affords: func(*machine, int) bool { return true },
 	}, "g")
 	return w
 }

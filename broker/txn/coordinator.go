@@ -39,13 +39,14 @@ type Coordinator struct {
 	options     Options
 	shards      *coordinator.Table[*shard]
 	producerIDs *producerIDs
+	budget      *coordinator.Budget
 	// Markers wait for replicas, so they have connections of their own and cannot hold up a check.
 	markerPeers, checkPeers *peers
 }
 
 // NewCoordinator returns a coordinator that must be told of each TenureChanged, and closed.
 func NewCoordinator(options Options) *Coordinator {
-	c := &Coordinator{options: options}
+	c := &Coordinator{options: options, budget: coordinator.NewBudget("transaction.coordinator.max.bytes", options.Limits.TransactionBytes, options.Logger)}
 	c.markerPeers, c.checkPeers = newPeers(&c.options, "markers"), newPeers(&c.options, "checks")
 	c.producerIDs = newProducerIDs(func(ctx context.Context) (zkclient.ProducerIDBlock, error) {
 		session, err := options.ZooKeeper(ctx)

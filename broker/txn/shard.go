@@ -41,6 +41,21 @@ type entry struct {
 	opened  int64
 	// completed is closed when the markers that are being written have been.
 	completed chan struct{}
+	// charged is what the budget counts for the id.
+	charged int
+}
+
+// weight is about what an id takes of memory in this state. It allows for a timer, or the goroutine that sends markers.
+func weight(id string, t *Transaction) int {
+	const idWeight, transactionWeight, partitionWeight = 320, 4 << 10, 32
+	size := idWeight + len(id)
+	if !t.idle() {
+		size += transactionWeight
+	}
+	for _, tp := range t.Partitions {
+		size += partitionWeight + len(tp.Topic)
+	}
+	return size
 }
 
 // Replay implements coordinator.Shard.
@@ -70,6 +85,7 @@ func (s *shard) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, e := range s.byID {
+		s.budget.Charge(&e.charged, weight(id, e.Transaction))
 		s.enter(id, e)
 	}
 	s.sweeper = time.AfterFunc(s.options.Settings.ExpirationCheckInterval, s.forgetIdle)
@@ -80,6 +96,7 @@ func (s *shard) Stop() {
 	s.mu.Lock()
 	s.sweeper.Stop()
 	for _, e := range s.byID {
+		s.budget.Charge(&e.charged, 0)
 		if e.timeout != nil {
 			e.timeout.Stop()
 		}
@@ -139,10 +156,16 @@ func (s *shard) step(id string, decide rule) (entry, error) {
 	if next == nil {
 		return *e, answer
 	}
+	// No step towards a transaction's end adds weight, so none is refused.
+	size := weight(id, next)
+	if !s.budget.Allows(id, e.charged, size) {
+		return entry{}, protocol.Errorf(protocol.PolicyViolation, "transactional id %q does not fit in transaction.coordinator.max.bytes", id)
+	}
 	end, err := s.journal.Append(encode(id, next))
 	if err != nil {
 		return entry{}, err
 	}
+	s.budget.Charge(&e.charged, size)
 	previous := e.Transaction
 	e.Transaction, e.end, s.byID[id] = next, end, e
 	if previous == nil || previous.State != next.State {
@@ -224,6 +247,7 @@ func (s *shard) forgetIdle() {
 				return // the next search will find them again
 			}
 			delete(s.byID, id)
+			s.budget.Charge(&e.charged, 0)
 		}
 	}
 }

@@ -125,7 +125,8 @@ func (t *Transaction) add(p Producer, partitions []protocol.TopicPartition, nowM
 	}
 	next.Partitions = slices.Concat(next.Partitions, partitions)
 	slices.SortFunc(next.Partitions, protocol.TopicPartition.Compare)
-	if next.Partitions = slices.Compact(next.Partitions); t.State == ongoing && len(next.Partitions) == len(t.Partitions) {
+	// The copy lets go of the places that repeats took.
+	if next.Partitions = slices.Clone(slices.Compact(next.Partitions)); t.State == ongoing && len(next.Partitions) == len(t.Partitions) {
 		return nil, nil
 	}
 	return next, nil

@@ -46,8 +46,13 @@ func CreateTopic(ctx context.Context, session *zkclient.Session, topic NewTopic,
 // CreateTopics creates each topic whole or not at all, and returns their outcomes
 // in order. It does not wait for the controller to give them leaders.
 func CreateTopics(ctx context.Context, session *zkclient.Session, topics []NewTopic, validateOnly bool) []Created {
+	return NewAllowance(conf.MaxPartitionsPerRequest, nil).CreateTopics(ctx, session, topics, validateOnly)
+}
+
+// CreateTopics is the function of that name, within the allowance.
+func (a *Allowance) CreateTopics(ctx context.Context, session *zkclient.Session, topics []NewTopic, validateOnly bool) []Created {
 	results := make([]Created, len(topics))
-	planner, readErr := newPlanner(ctx, session, topics)
+	planner, readErr := newPlanner(ctx, session, topics, a)
 	var writes errgroup.Group
 	writes.SetLimit(maxWritesInFlight)
 	for i, request := range topics {
@@ -74,13 +79,13 @@ func CreateTopics(ctx context.Context, session *zkclient.Session, topics []NewTo
 
 // planner checks and places the topics of one request.
 type planner struct {
-	session *zkclient.Session
-	cluster cluster
-	taken   map[string]string // topic names by their collisionKey
-	budget  int               // of partitions left to this request
+	session   *zkclient.Session
+	cluster   cluster
+	taken     map[string]string // topic names by their collisionKey
+	allowance *Allowance
 }
 
-func newPlanner(ctx context.Context, session *zkclient.Session, topics []NewTopic) (*planner, error) {
+func newPlanner(ctx context.Context, session *zkclient.Session, topics []NewTopic, allowance *Allowance) (*planner, error) {
 	cluster, err := readCluster(ctx, session)
 	if err != nil {
 		return nil, err
@@ -89,7 +94,7 @@ func newPlanner(ctx context.Context, session *zkclient.Session, topics []NewTopi
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{session: session, cluster: cluster, taken: map[string]string{}, budget: conf.MaxPartitionsPerRequest}
+	p := &planner{session: session, cluster: cluster, taken: map[string]string{}, allowance: allowance}
 	for _, name := range rivals {
 		p.taken[collisionKey(name)] = name
 	}
@@ -130,9 +135,12 @@ func (p *planner) plan(request NewTopic) (zkclient.Topic, map[string]string, err
 	if topic.Replicas, err = p.assign(request); err != nil {
 		return zkclient.Topic{}, nil, err
 	}
-	p.budget -= len(topic.Replicas) // the work is spent even if the topic is too large
+	p.allowance.left -= len(topic.Replicas) // the work is spent even if the topic is too large
 	if err := p.session.CheckTopicSize(topic, config); err != nil {
 		return zkclient.Topic{}, nil, storeError(topic.Name, err)
+	}
+	if err := p.allowance.admit(topic, 0); err != nil {
+		return zkclient.Topic{}, nil, err
 	}
 	p.taken[collisionKey(topic.Name)] = topic.Name
 	return topic, config, nil
@@ -155,7 +163,7 @@ func (p *planner) checkName(name string) error {
 
 func (p *planner) assign(request NewTopic) ([][]int32, error) {
 	if manual := request.Assignment; len(manual) > 0 {
-		if err := checkBudget(len(manual), p.budget); err != nil {
+		if err := p.allowance.check(len(manual)); err != nil {
 			return nil, err
 		}
 		return slices.Clone(manual), p.cluster.checkAssignment(manual, 0, len(manual[0]))
@@ -163,7 +171,7 @@ func (p *planner) assign(request NewTopic) ([][]int32, error) {
 	if request.Partitions < 1 {
 		return nil, protocol.Errorf(protocol.InvalidPartitions, "a topic needs at least 1 partition, not %d", request.Partitions)
 	}
-	if err := checkBudget(int(request.Partitions), p.budget); err != nil {
+	if err := p.allowance.check(int(request.Partitions)); err != nil {
 		return nil, err
 	}
 	factor := int(request.ReplicationFactor)
@@ -171,12 +179,4 @@ func (p *planner) assign(request NewTopic) ([][]int32, error) {
 		factor = p.cluster.defaultReplicationFactor()
 	}
 	return p.cluster.place(nil, int(request.Partitions), factor)
-}
-
-func checkBudget(partitions, budget int) error {
-	if partitions > budget {
-		return protocol.Errorf(protocol.InvalidPartitions,
-			"%d more partitions are too many: one request may create %d in all", partitions, conf.MaxPartitionsPerRequest)
-	}
-	return nil
 }

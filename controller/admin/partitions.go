@@ -13,6 +13,11 @@ import (
 // if not empty, gives the brokers of the new partitions only. It does not wait
 // for the controller to give them leaders.
 func AddPartitions(ctx context.Context, session *zkclient.Session, name string, total int32, assignment [][]int32, validateOnly bool) (zkclient.Topic, error) {
+	return NewAllowance(conf.MaxPartitionsPerRequest, nil).AddPartitions(ctx, session, name, total, assignment, validateOnly)
+}
+
+// AddPartitions is the function of that name, within the allowance.
+func (a *Allowance) AddPartitions(ctx context.Context, session *zkclient.Session, name string, total int32, assignment [][]int32, validateOnly bool) (zkclient.Topic, error) {
 	if err := CheckTopicName(name); err != nil {
 		return zkclient.Topic{}, err
 	}
@@ -20,8 +25,8 @@ func AddPartitions(ctx context.Context, session *zkclient.Session, name string, 
 		return zkclient.Topic{}, protocol.Errorf(protocol.InvalidTopic,
 			"topic %q cannot gain partitions: groups and transactional ids are placed by their number, and would lose their state", name)
 	}
-	for {
-		topic, err := planGrowth(ctx, session, name, int(total), assignment)
+	for left := a.left; ; a.left = left {
+		topic, err := a.planGrowth(ctx, session, name, int(total), assignment)
 		if err == nil && !validateOnly {
 			err = session.UpdateTopic(ctx, topic)
 		}
@@ -35,7 +40,7 @@ func AddPartitions(ctx context.Context, session *zkclient.Session, name string, 
 }
 
 // planGrowth returns the topic with its new partitions.
-func planGrowth(ctx context.Context, session *zkclient.Session, name string, total int, added [][]int32) (zkclient.Topic, error) {
+func (a *Allowance) planGrowth(ctx context.Context, session *zkclient.Session, name string, total int, added [][]int32) (zkclient.Topic, error) {
 	topic, err := session.Topic(ctx, name)
 	if err != nil {
 		return topic, err
@@ -45,7 +50,7 @@ func planGrowth(ctx context.Context, session *zkclient.Session, name string, tot
 		return topic, protocol.Errorf(protocol.InvalidPartitions,
 			"topic %q already has %d partitions and can only grow, so it cannot be given %d", name, present, total)
 	}
-	if err := checkBudget(total-present, conf.MaxPartitionsPerRequest); err != nil {
+	if err := a.check(total - present); err != nil {
 		return topic, err
 	}
 	cluster, err := readCluster(ctx, session)
@@ -65,5 +70,9 @@ func planGrowth(ctx context.Context, session *zkclient.Session, name string, tot
 		return topic, err
 	}
 	topic.Replicas = append(topic.Replicas, added...)
-	return topic, session.CheckTopicSize(topic, nil)
+	a.left -= len(added)
+	if err := session.CheckTopicSize(topic, nil); err != nil {
+		return topic, err
+	}
+	return topic, a.admit(topic, present)
 }

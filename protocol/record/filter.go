@@ -41,36 +41,48 @@ func (f *Filter) Apply(entry []byte, keep []bool, deleteHorizon int64) ([]byte, 
 	scratch := roomForStored()
 	defer scratch.leave()
 	f.builder.Reset(kept)
-	if h.Codec != None {
-		defer func(own []byte) { f.builder.body = own }(f.builder.body)
+	if h.Magic == batchMagic && h.Codec != None {
+		return f.applyCompressed(h, entry, keep, &scratch)
 	}
-	i, mayOutgrow := 0, false
+	i := 0
 	err = eachRecord(&h, entry, &scratch, func(r Record) bool {
-		if i == 0 && h.Codec != None {
-			// Legacy messages only shrink.
-			if mayOutgrow = h.Magic == batchMagic && len(scratch.bytes)+maxRecordGrowth*len(keep) > scratch.limit; mayOutgrow {
-				return false
-			}
-			f.builder.body = scratch.spare()
-		}
 		if keep[i] {
 			f.builder.Add(r)
 		}
 		i++
 		return i < len(keep)
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case mayOutgrow:
-		return f.squeeze(h, baseTimestamp(entry), scratch.bytes, keep)
 	}
 	f.batch = f.builder.AppendTo(f.batch[:0])
 	return f.batch, nil
 }
 
-// squeeze filters a batch's decompressed body in place, and leaves the records that stay as they are.
-func (f *Filter) squeeze(h Header, baseTimestamp int64, body []byte, keep []bool) ([]byte, error) {
+// applyCompressed works inside the room, and first takes out what goes, to see how much is left.
+func (f *Filter) applyCompressed(h Header, batch []byte, keep []bool, scratch *room) ([]byte, error) {
+	body, err := scratch.decompress(h.Codec, h.Magic, batch[HeaderSize:])
+	if err == nil {
+		body, err = squeeze(&h, baseTimestamp(batch), body, keep)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(body)+maxRecordGrowth*int(h.RecordCount) > scratch.limit {
+		f.batch = appendBatch(f.batch[:0], &h, baseTimestamp(batch), body)
+		return f.batch, nil
+	}
+	defer func(own []byte) { f.builder.body = own }(f.builder.body)
+	f.builder.body = scratch.spare()
+	if err := eachInBody(&h, baseTimestamp(batch), body, func(r Record) bool { f.builder.Add(r); return true }); err != nil {
+		return nil, err
+	}
+	f.batch = f.builder.AppendTo(f.batch[:0])
+	return f.batch, nil
+}
+
+// squeeze moves the records that stay to the front of a batch's body, unchanged, and corrects h.
+func squeeze(h *Header, baseTimestamp int64, body []byte, keep []bool) ([]byte, error) {
 	var l layout
 	kept, at, newest := body[:0], 0, int64(noTimestamp)
 	keep, h.RecordCount = keep[:min(len(keep), int(h.RecordCount))], 0
@@ -88,8 +100,7 @@ func (f *Filter) squeeze(h Header, baseTimestamp int64, body []byte, keep []bool
 	if !h.LogAppendTime {
 		h.MaxTimestamp = newest
 	}
-	f.batch = appendBatch(f.batch[:0], &h, baseTimestamp, kept)
-	return f.batch, nil
+	return kept, nil
 }
 
 // FirstOffset returns where exactly one whole entry begins. Unlike its header, that looks inside a legacy wrapper.

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"runtime"
 	"slices"
@@ -138,17 +137,5 @@ func TestConversionOfAHugeBatchComesInParts(t *testing.T) {
 	rest := must(collect(must(DownConvert(nil, batch, 1, int64(len(first))))))
 	if len(first) != conf.MaxConvertedFetchBytes>>20 || len(first)+len(rest) != len(records) || rest[0].Offset != int64(len(first)) {
 		t.Errorf("%d records came first, and then %d", len(first), len(rest))
-	}
-}
-
-func TestSqueezeKeepsRecordsAndHorizonAsTheyWere(t *testing.T) {
-	batch := Build(Header{BaseOffset: 5, DeleteHorizon: 77}, sample()...)
-	want := must(new(Filter).Apply(batch, []bool{false, true, true}, 77))
-	got := must(new(Filter).squeeze(must(ParseHeader(batch)), baseTimestamp(batch), batch[HeaderSize:], []bool{false, true, true}))
-	if !bytes.Equal(got, want) {
-		t.Errorf("got  %x\nwant %x", got, want)
-	}
-	if _, err := new(Filter).squeeze(Header{RecordCount: 1}, 0, binary.AppendVarint(nil, 9), []bool{true}); !errors.Is(err, ErrInvalid) {
-		t.Errorf("a cut record gave %v", err)
 	}
 }
