@@ -23,7 +23,7 @@ func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinG
 	join := group.Join{
 		Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Profile: group.Profile{
-			ClientID: string(s.clientID), ClientHost: "/" + s.conn.ClientHost(), // as Java prints an address
+			ClientID: string(s.clientID), ClientHost: "/" + s.client.Host, // as Java prints an address
 			SessionTimeout: millis(request.SessionTimeoutMillis), RebalanceTimeout: millis(request.RebalanceTimeoutMillis),
 		},
 		ProtocolType: request.ProtocolType, TakesMemberID: request.Version >= 4,

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,7 +46,7 @@ func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 	if err != nil {
 		return err
 	}
-	s.client = security.Client{Principal: principal, Host: conn.ClientHost()}
+	s.client = security.Client{Principal: principal, Host: security.JavaHost(conn.ClientHost())}
 	if err = s.serve(); errors.Is(err, errPanicked) {
 		s.abandonProduces()
 	}
@@ -121,8 +120,6 @@ func (s *session) handle(frame []byte) error {
 		s.respond(request.CorrelationID, apiVersionsTooNew())
 	case err != nil:
 		return err
-	case handlers[request.API.Key] == nil:
-		return fmt.Errorf("%v has no handler", request)
 	default:
 		s.meter(request)
 		if err := handlers[request.API.Key](s, request); err != nil {

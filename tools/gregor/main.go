@@ -24,6 +24,7 @@ import (
 	"gregor/tools/transactions"
 	"gregor/tools/verify"
 	"gregor/tools/zkmove"
+	"gregor/tools/zksecurity"
 	"gregor/tools/zkshell"
 )
 
@@ -61,5 +62,6 @@ func main() {
 		groups.CheckerCommand(),
 		transactions.Command(),
 		zkmove.Command(),
+		zksecurity.Command(),
 	))
 }

@@ -37,6 +37,7 @@ var commands = map[string]string{
 	"ReplicaVerificationTool":               "replica-verification",
 	"TopicCommand":                          "topics",
 	"TransactionsCommand":                   "transactions",
+	"ZkSecurityMigrator":                    "zookeeper-security-migration",
 	"ZooKeeperMain":                         "zookeeper-shell",
 	"ZooKeeperMainWithTlsSupportForKafka":   "zookeeper-shell",
 	"ZooKeeperMainWrapper":                  "zookeeper-shell",
