@@ -14,7 +14,7 @@ type coordinators []interface {
 }
 
 func (b *Broker) coordinatorOptions() coordinator.Options {
-	return coordinator.Options{Replicas: b.replicas, Metadata: b.metadata, Logger: b.logger}
+	return coordinator.Options{Replicas: b.replicas, Metadata: b.metadata, Limits: b.settings.Limits, Logger: b.logger}
 }
 
 // startCoordinators comes before the broker serves, and so before it leads anything.
