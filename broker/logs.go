@@ -19,6 +19,7 @@ func (b *Broker) lockLogDirs(fsys vfs.FS) error {
 			RetentionCheckInterval: b.settings.RetentionCheckInterval,
 			CheckpointInterval:     b.settings.CheckpointInterval,
 			ProducerIDExpiration:   b.settings.ProducerIDExpiration,
+			Limits:                 b.settings.Limits,
 			Cleaner:                b.settings.Cleaner,
 			RecoveryThreadsPerDir:  b.settings.RecoveryThreadsPerDir,
 		})

@@ -59,7 +59,7 @@ func (s *session) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg
 		if settings, err = admin.LiveSettings(ctx, zk, s.Settings); err != nil {
 			return err
 		}
-		for i, created := range admin.CreateTopics(ctx, zk, topics, request.ValidateOnly) {
+		for i, created := range s.allowance(request.ValidateOnly).CreateTopics(ctx, zk, topics, request.ValidateOnly) {
 			outcomes[positions[i]] = created
 		}
 		return nil
@@ -155,6 +155,7 @@ func (s *session) awaitLeaders(ctx context.Context, topic zkclient.Topic, from i
 	if err != nil {
 		return protocol.Errorf(protocol.RequestTimedOut, "topic %q is stored, but its partition %d has no leader yet", topic.Name, from)
 	}
+	s.ledger.fulfil(topic.Name)
 	return nil
 }
 
@@ -162,10 +163,11 @@ func (s *session) createPartitions(request *kmsg.CreatePartitionsRequest, respon
 	requested, repeated := distinct(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	ctx, cancel := context.WithTimeout(s.ctx, millis(request.TimeoutMillis))
 	defer cancel()
+	allowance := s.allowance(request.ValidateOnly)
 	for _, wanted := range requested {
 		err := cmp.Or(repeated[wanted.Topic], s.checkTopic(wanted.Topic))
 		if err == nil {
-			err = s.addPartitions(ctx, request, wanted)
+			err = s.addPartitions(ctx, request, wanted, allowance)
 		}
 		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: wanted.Topic, ErrorCode: int16(protocol.CodeOf(err)), ErrorMessage: protocol.MessageOf(err),
@@ -173,7 +175,7 @@ func (s *session) createPartitions(request *kmsg.CreatePartitionsRequest, respon
 	}
 }
 
-func (s *session) addPartitions(ctx context.Context, request *kmsg.CreatePartitionsRequest, wanted kmsg.CreatePartitionsRequestTopic) error {
+func (s *session) addPartitions(ctx context.Context, request *kmsg.CreatePartitionsRequest, wanted kmsg.CreatePartitionsRequestTopic, allowance *admin.Allowance) error {
 	var assignment [][]int32
 	for _, assigned := range wanted.Assignment {
 		assignment = append(assignment, assigned.Replicas)
@@ -184,7 +186,7 @@ func (s *session) addPartitions(ctx context.Context, request *kmsg.CreatePartiti
 	}
 	var topic zkclient.Topic
 	err := s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) (err error) {
-		topic, err = admin.AddPartitions(ctx, zk, wanted.Topic, wanted.Count, assignment, request.ValidateOnly)
+		topic, err = allowance.AddPartitions(ctx, zk, wanted.Topic, wanted.Count, assignment, request.ValidateOnly)
 		return err
 	})
 	if err != nil || request.ValidateOnly {

@@ -131,7 +131,7 @@ func (s *session) missingTopicCodes(names []string, autoCreate bool) []protocol.
 	}
 	// If ZooKeeper is away the client is told to ask again, as it is while a topic is being created.
 	_ = s.withZooKeeper(zooKeeperPatience, func(ctx context.Context, zk *zkclient.Session) error {
-		for i, created := range admin.CreateTopics(ctx, zk, topics, false) {
+		for i, created := range s.allowance(false).CreateTopics(ctx, zk, topics, false) {
 			if code := protocol.CodeOf(created.Err); code != protocol.None && code != protocol.TopicAlreadyExists && code != protocol.RequestTimedOut {
 				codes[positions[i]] = code
 			}

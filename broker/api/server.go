@@ -48,7 +48,8 @@ type Server struct {
 	ACLs
 	ClientQuotas
 
-	fence controllerFence
+	fence  controllerFence
+	ledger replicaLedger
 }
 
 // withZooKeeper runs use with the broker's session, for at most timeout.
