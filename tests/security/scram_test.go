@@ -2,7 +2,9 @@ package security
 
 import (
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,9 +59,22 @@ func (c saslCluster) describe(users ...string) (lines []string) {
 	return lines
 }
 
+type laggingConn struct {
+	net.Conn
+	slow *atomic.Bool
+}
+
+func (c laggingConn) Write(data []byte) (int, error) {
+	if c.slow.Load() {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return c.Conn.Write(data)
+}
+
 func TestAChangedCredentialAppliesAtOnce(t *testing.T) {
 	t.Parallel()
-	c := startSASL(t, brokertest.Options{Brokers: 2})
+	var slow atomic.Bool
+	c := startSASL(t, brokertest.Options{Brokers: 2, Wrap: func(_, _ int32, conn net.Conn) net.Conn { return laggingConn{conn, &slow} }})
 	other := saslCluster{probe.Broker{Cluster: c.Cluster, ID: 1}, t}
 	client, ctx := c.franz(saslLogin(conf.Plain, "admin", "admin-secret"))
 	const user = "CN=bob, O=a/b *%"
@@ -70,7 +85,8 @@ func TestAChangedCredentialAppliesAtOnce(t *testing.T) {
 	probe.Equal(t, "another mechanism", c.admits(conf.ScramSHA512, user, "0") || c.admits(conf.Plain, user, "0"), false)
 
 	// A slow line to ZooKeeper would show an answer that comes before the change.
-	c.Cluster.Link(0, brokertest.ZooKeeper).Delay(20 * time.Millisecond)
+	slow.Store(true)
+	defer slow.Store(false)
 	c.mustAlter(nil, scramUpsertion(t, user, scram.SHA256, "1"))
 	probe.Equal(t, "old password", c.admits(conf.ScramSHA256, user, "0"), false)
 	probe.Equal(t, "new password", c.admits(conf.ScramSHA256, user, "1"), true)
@@ -79,7 +95,6 @@ func TestAChangedCredentialAppliesAtOnce(t *testing.T) {
 	c.mustAlter([]scramDelete{{Name: user, Mechanism: scram.SHA256.Code}})
 	probe.Equal(t, "deleted password", c.admits(conf.ScramSHA256, user, "1"), false)
 	probe.Eventually(t, "the other broker has the deletion", func() bool { return !other.admits(conf.ScramSHA256, user, "1") })
-	c.Cluster.Heal()
 }
 
 func TestAUserDeletedWhileTheBrokerWasCutOffCannotLogIn(t *testing.T) {
@@ -88,7 +103,7 @@ func TestAUserDeletedWhileTheBrokerWasCutOffCannotLogIn(t *testing.T) {
 	session := c.Cluster.Session()
 	c.Cluster.Isolate(0)
 	probe.Eventually(t, "the broker's session has expired", func() bool {
-		ids, err := session.BrokerIDs(t.Context())
+		ids, err := session.Brokers(t.Context())
 		return err == nil && len(ids) == 0
 	})
 	c.store("alice", nil)
