@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +23,12 @@ type machine struct {
 var thisMachine = sync.OnceValue(func() machine {
 	files := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it fails only for a bad argument
-	return machine{memoryBytes: cgroupMemory(os.DirFS("/")), openFiles: int(min(files.Cur, math.MaxInt32))}
+	memory := cgroupMemory(os.DirFS("/"))
+	// GOMEMLIMIT, or what a program that embeds the broker has set. This comes before the server command sets its own.
+	if soft := debug.SetMemoryLimit(-1); soft < math.MaxInt64 && (memory == 0 || soft < memory) {
+		memory = soft
+	}
+	return machine{memoryBytes: memory, openFiles: int(min(files.Cur, math.MaxInt32))}
 })
 
 // cgroupMemory returns the tightest memory limit on the process's cgroup and those above it, or 0.

@@ -18,7 +18,7 @@ const (
 )
 
 var networkSettings = []setting{
-	{name: "broker.memory.bytes", kind: longFrom(-1).nonZero("the cgroup's limit"), def: "-1",
+	{name: "broker.memory.bytes", kind: longFrom(-1).nonZero("the cgroup's limit or GOMEMLIMIT"), def: "-1",
 		doc: "Memory that the broker should live within. The limits that are left at -1 shrink to fit it."},
 
 	{name: "max.connections", kind: intFrom(-1), def: "-1", perListener: true,

@@ -48,6 +48,7 @@ var shapes = func() (byKey [kmsg.MaxKey + 1][]func() shape) {
 type learner struct{ message kmsg.Request }
 
 func (l learner) structure(v reflect.Value) (s shape) {
+	v.Addr().Interface().(interface{ Default() }).Default()
 	for info, value := range v.Fields() {
 		if info.Type == reflect.TypeFor[kmsg.Tags]() || info.Name == "Version" && v.Addr().Interface() == l.message {
 			continue
@@ -71,9 +72,9 @@ func (l learner) field(v reflect.Value) (f field, inPlace bool) {
 	case t.Kind() == reflect.Struct: // in the requests that are served, always tagged
 		return f, false
 	case isFixed(t):
-		// A tagged field is left out at its default, which is one of these.
-		zero, one, minusOne := l.encodeWith(v, 0), l.encodeWith(v, 1), l.encodeWith(v, -1)
-		return field{kind: fixedField, width: int(t.Size())}, len(zero) == len(one) && len(one) == len(minusOne) && !bytes.Equal(zero, one)
+		// A tagged field is left out at its default.
+		usual, zero, one := l.message.AppendTo(nil), l.encodeWith(v, 0), l.encodeWith(v, 1)
+		return field{kind: fixedField, width: int(t.Size())}, len(usual) == len(zero) && len(zero) == len(one) && !bytes.Equal(zero, one)
 	}
 	// A tagged field grows by its tag as well when it is first set.
 	v.SetZero()
