@@ -102,6 +102,9 @@ func checkModules(modules []loginModule) error {
 // javaProperties holds the -Dname=value options that Kafka's scripts would give the JVM.
 type javaProperties map[string]string
 
+// optionStart lets a path hold spaces. Env files and compose's lists keep the quotes that a shell would remove.
+var optionStart = regexp.MustCompile(`(^|\s)["']?[-@]`)
+
 func javaPropertiesIn(environ []string) javaProperties {
 	properties := javaProperties{}
 	for _, variable := range environ {
@@ -109,9 +112,8 @@ func javaPropertiesIn(environ []string) javaProperties {
 		if !ok {
 			continue
 		}
-		for option := range strings.FieldsSeq(options) {
-			// Env files and compose's lists keep the quotes that a shell would remove.
-			if property, ok := strings.CutPrefix(strings.TrimLeft(option, `"'`), "-D"); ok {
+		for _, option := range optionStart.Split(options, -1) {
+			if property, ok := strings.CutPrefix(strings.TrimSpace(option), "D"); ok {
 				name, value, _ := strings.Cut(property, "=")
 				properties[name] = strings.Trim(value, `"'`)
 			}

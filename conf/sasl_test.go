@@ -2,6 +2,7 @@ package conf
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -146,7 +147,8 @@ func TestJAASThatHasNoEffectIsPointedOut(t *testing.T) {
 
 func TestClientLogin(t *testing.T) {
 	path := writeFile(t, withClasses(`KafkaClient { <scram> username="file" password="${secret}"; };`))
-	for _, options := range []string{"-D%s=%s -Dsecret=x", `"-D%s==%s -Dsecret=x"`, "-Dsecret=x -D%s=file://%s"} {
+	wantEqual(t, os.Link(path, path+" copy"), nil)
+	for _, options := range []string{"-D%s=%s  -Dsecret=x\n", `"-D%s==%s -Dsecret=x"`, "-Dsecret=x -D%s=file://%s", `-D%s="%s copy" '-Dsecret=x'`} {
 		environ := []string{"KAFKA_OPTS=" + fmt.Sprintf(options, jaasFileProperty, path)}
 		login, err := ClientLogin("scram-sha-512", "", environ)
 		wantEqual(t, err, nil)
