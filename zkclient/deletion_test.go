@@ -8,7 +8,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"gregor/zkclient"
-	"gregor/zkclient/zktest"
 )
 
 func (z *tree) deleteMarked(session *zkclient.Session, term *zkclient.Term, enabled bool, names ...string) zkclient.Deletions {
@@ -70,9 +69,7 @@ func disabledDeletionOnlyFinishesWhatHasBegun(t *testing.T, z *tree) {
 	equal(t, z.exists("/gregor/deleted_topics/"+kept.ID.String()), false)
 }
 
-// Only Apache's server has ACLs.
-func TestProtectedTopicStopsNoOtherDeletion(t *testing.T) {
-	z := newTree(t, zktest.Apache(t), "/kafka")
+func protectedTopicStopsNoOtherDeletion(t *testing.T, z *tree) {
 	session := z.connect()
 	term := z.elect(session)
 	z.ledTopic(session, term, "a")

@@ -93,6 +93,15 @@ func TestOnEachServer(t *testing.T) {
 		partitionHasOneOwner,
 		releaseSentTwiceSparesTheNextOwner,
 		onlyAnInactiveGroupIsDeleted,
+
+		newZnodesHaveKafkasACLs,
+		strangerIsToldTheRemedy,
+		toolProtectsZnodesAsTheTreeIsProtected,
+		toolWithCredentialsSecuresATreeThatItBegins,
+		treeIsSecuredRotatedAndOpened,
+		znodeThatIsAnothersFailsTheSecuring,
+		credentialsComeFirstOnEveryConnection,
+		protectedTopicStopsNoOtherDeletion,
 	}
 	zktest.Each(t, func(t *testing.T, addr string) {
 		for _, test := range tests {
