@@ -68,7 +68,7 @@ func testACLSchemes(t *testing.T, addr, root string) {
 		{"ip", "127.0.0.1"}: nil, {"ip", "127.9.9.9/8"}: nil, {"ip", "127.0.0.2"}: zk.ErrNoAuth, {"ip", "10.0.0.0/8"}: zk.ErrNoAuth,
 		{"digest", "a:b"}: zk.ErrNoAuth, {"digest", "a"}: zk.ErrInvalidACL, {"digest", "a:"}: zk.ErrInvalidACL, {"digest", "a:b:c"}: zk.ErrInvalidACL,
 		{"ip", "localhost"}: zk.ErrInvalidACL, {"ip", "127.0.0.1/33"}: zk.ErrInvalidACL, {"ip", "127.0.0"}: zk.ErrInvalidACL,
-		{"world", "someone"}: zk.ErrInvalidACL, {"auth", ""}: zk.ErrInvalidACL, {"sasl", "kafka"}: zk.ErrInvalidACL, {"super", ""}: zk.ErrInvalidACL,
+		{"world", "someone"}: zk.ErrInvalidACL, {"auth", ""}: zk.ErrInvalidACL, {"super", ""}: zk.ErrInvalidACL,
 	} {
 		path, err := c.Create(root+"/n", nil, zk.FlagSequence, []zk.ACL{{Perms: zk.PermAll, Scheme: entry[0], ID: entry[1]}})
 		if err == nil {

@@ -29,6 +29,7 @@ minSessionTimeout=100
 maxSessionTimeout=60000
 maxClientCnxns=0
 admin.enableServer=false
+authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider
 4lw.commands.whitelist=ruok,srvr,conf
 forceSync=no
 preAllocSize=1024
