@@ -214,6 +214,7 @@ func TestFirstUserOfAnEmbeddedBroker(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	addUserByZooKeeper(t, "embedded:"+dir+"/mistyped", "admin").Fails(t, "no directory")
+	addUserByZooKeeper(t, "embedded:"+filepath.Dir(dir), "admin").Fails(t, "is not empty")
 	addUserByZooKeeper(t, "embedded:"+dir, "admin").OK(t)
 	b := mustStartAlone(t, dir, scramToItself)
 	createsTopic(t, b.Addr(), "first", asSCRAMUser("admin"))

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
+	"strings"
 
 	"gregor/tools/cli"
 	"gregor/zkclient"
@@ -21,8 +22,8 @@ func reachStore(cfg *zkclient.Config, name string) error {
 	if name == "" || err != nil {
 		return fmt.Errorf("there is no directory %q; name the broker's first log dir, and create it if the broker has yet to run", name)
 	}
-	if exists(dir, "meta.properties") && !exists(dir, embedded.StoreFile) {
-		return fmt.Errorf("%q is a broker's log dir, but has no %s; name the one that has, or give ZooKeeper's address", name, embedded.StoreFile)
+	if err := checkStoreDir(dir); err != nil {
+		return err
 	}
 	server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Dir: dir, Privacy: embedded.Exclusive})
 	if err == nil {
@@ -40,7 +41,16 @@ func reachStore(cfg *zkclient.Config, name string) error {
 	return err
 }
 
-func exists(dir, name string) bool {
-	_, err := os.Stat(filepath.Join(dir, name))
-	return err == nil
+// checkStoreDir lets a store be begun only in an empty directory. In any other, no broker would look for it.
+func checkStoreDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil || slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == embedded.StoreFile }) {
+		return err
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); name[0] != '.' && name != "lost+found" && name != embedded.StoreFile+".new" {
+			return fmt.Errorf("%q has no %s and is not empty; name the log dir that has it, or give ZooKeeper's address", dir, embedded.StoreFile)
+		}
+	}
+	return nil
 }
