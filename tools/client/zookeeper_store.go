@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"gregor/tools/cli"
 	"gregor/zkclient"
