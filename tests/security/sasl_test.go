@@ -231,7 +231,7 @@ func TestLoggingInAgain(t *testing.T) {
 
 func TestAnExpiredLoginIsGoodOnlyForAnother(t *testing.T) {
 	t.Parallel()
-	const lifetime = 2 * time.Second
+	const lifetime = 3 * time.Second
 	c := startSASL(t, brokertest.Options{Settings: probe.Settings{"connections.max.reauth.ms": fmt.Sprint(lifetime.Milliseconds())}})
 	login := conf.Login{Mechanism: conf.ScramSHA256, Username: "alice", Password: saslPassword}
 	expired, renewed := c.admin(), c.admin()
