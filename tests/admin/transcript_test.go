@@ -78,7 +78,7 @@ func TestTranscripts(t *testing.T) {
 func TestToolsOnApacheZooKeeper(t *testing.T) {
 	t.Parallel()
 	zooKeeper := zktest.Apache(t)
-	for _, name := range []string{"configs", "reassign-zookeeper"} {
+	for _, name := range []string{"configs", "configs-clients", "reassign-zookeeper"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			connect(t, brokertest.Start(t, brokertest.Options{Brokers: 3, ZooKeeper: zooKeeper + "/" + name})).playFile("testdata/" + name + ".txt")

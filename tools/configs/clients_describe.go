@@ -13,11 +13,8 @@ import (
 	"gregor/zkclient"
 )
 
-// The orders in which Kafka's hash tables give the keys.
-var (
-	oldKeyOrder = []string{"SCRAM-SHA-512", "request_percentage", "producer_byte_rate", "consumer_byte_rate", "SCRAM-SHA-256"}
-	newKeyOrder = []string{"consumer_byte_rate", "request_percentage", "producer_byte_rate"}
-)
+// oldKeyOrder is that in which Kafka 0.11 prints the keys.
+var oldKeyOrder = []string{"SCRAM-SHA-512", "SCRAM-SHA-256", "request_percentage", "producer_byte_rate", "consumer_byte_rate"}
 
 // clientRow is one item of the listing.
 type clientRow struct {
@@ -65,7 +62,7 @@ func newClientLines(rows []clientRow) string {
 	var text strings.Builder
 	section := func(title string, credentials bool) {
 		for _, row := range rows {
-			if pairs := row.pairs(newKeyOrder, func(key string) bool { return admin.IsCredentialKey(key) == credentials }); len(pairs) > 0 {
+			if pairs := row.pairs(nil, func(key string) bool { return admin.IsCredentialKey(key) == credentials }); len(pairs) > 0 {
 				fmt.Fprintf(&text, "%s configs for %s are %s\n", title, clientName(row.entity, "the default"), strings.Join(pairs, ", "))
 			}
 		}
@@ -75,6 +72,7 @@ func newClientLines(rows []clientRow) string {
 	return text.String()
 }
 
+// pairs returns key=value in the given order, and otherwise by key.
 func (row clientRow) pairs(order []string, wanted func(key string) bool) (pairs []string) {
 	for _, key := range slices.SortedFunc(maps.Keys(row.Configs), func(a, b string) int {
 		return cmp.Or(slices.Index(order, a)-slices.Index(order, b), strings.Compare(a, b))

@@ -62,12 +62,10 @@ func (f nameFlag) Append(text string) error { return f.Set(text) }
 func (nameFlag) Replace([]string) error     { return errors.ErrUnsupported }
 func (nameFlag) GetSlice() []string         { return nil }
 
-// shortFlags each stand for an entity type and its name or default.
+// shortFlags each stand for an entity type and its name or default. Of two, Kafka's output names the first.
 var shortFlags = []struct{ flag, entityType, argument string }{
-	{"topic", topics, "name"},
-	{"broker", brokers, "id"}, {"broker-defaults", brokers, ""},
-	{"user", users, "name"}, {"user-defaults", users, ""},
-	{"client", clients, "id"}, {"client-defaults", clients, ""},
+	{"topic", topics, "name"}, {"client", clients, "id"}, {"user", users, "name"}, {"broker", brokers, "id"},
+	{"client-defaults", clients, ""}, {"user-defaults", users, ""}, {"broker-defaults", brokers, ""},
 }
 
 func (o *options) defineEntityFlags() {
