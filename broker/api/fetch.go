@@ -75,7 +75,9 @@ func (s *session) serveFetch(raw protocol.Request) error {
 		return fmt.Errorf("%v names more than %d partitions", raw, conf.MaxPartitionsPerFrame)
 	}
 	if follower && s.checkCluster() != nil {
-		s.conn.WriteFetch(raw.CorrelationID, refuseFollower(&f.request))
+		refusal := refuseFollower(&f.request)
+		refusal.ThrottleMillis = int32(s.throttle.chargeTime().Milliseconds())
+		s.conn.WriteFetch(raw.CorrelationID, refusal)
 		return nil
 	}
 	if f.set.wake == nil {

@@ -96,6 +96,7 @@ func (s *session) admit(w *write, records []byte, version int16) error {
 	}
 	config := leader.Log().Config()
 	rules := admissionRules(config, version, s.produces.now)
+	rules.MaxDecompressedBytes = s.Settings.Limits.DecompressedBatchBytes
 	if w.Batches, err = record.Admit(records, &rules); err != nil {
 		return refusal{err}
 	}

@@ -72,14 +72,14 @@ func (s *session) meter(request protocol.Request) {
 	t := &s.throttle
 	t.metered = s.Quotas.Enforced() && !s.isExempt(request) && t.account.Identify(s.Quotas, s.client.Principal.Name(), request.ClientID)
 	if t.clock.enabled = t.metered && t.account.Has(conf.RequestQuota); t.metered {
+		s.conn.ExpectParking()
 		t.clock.start()
 	}
 }
 
 // isExempt holds for a login, which has no user yet, and for the requests of other brokers.
 func (s *session) isExempt(request protocol.Request) bool {
-	return s.conn.Stage() != network.Authenticated ||
-		(request.API.InterBroker || request.Version > request.API.MaxVersion) && s.mayOnCluster(clusterAction)
+	return s.conn.Stage() != network.Authenticated || request.InterBroker() && s.mayOnCluster(clusterAction)
 }
 
 // chargeTime charges the time spent so far, and returns the wait that the request has earned.
@@ -166,7 +166,7 @@ func (s *session) settle() (err error) {
 // reports false if the client has gone or the broker is stopping. Frames do not outlast it.
 func (s *session) serveWait() bool {
 	t := &s.throttle
-	s.conn.Release(true)
+	s.conn.Park()
 	s.conn.UntilHangUp(func(ctx context.Context) { t.hasWaited = t.account.Wait(ctx, t.wait) == nil })
 	t.wait = 0
 	return t.hasWaited
@@ -230,6 +230,6 @@ func (s *session) answerMeteredFetch() error {
 	} else {
 		t.wait = 0 // its next fetch finds the debt
 	}
-	_ = owed
+	f.response.ThrottleMillis = int32(owed.Milliseconds())
 	return nil
 }

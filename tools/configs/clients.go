@@ -81,9 +81,9 @@ func (o *options) clientChange(entity zkclient.ClientEntity) (clientChange, erro
 			err = fmt.Errorf("only a user can have a password, and not %v", entity)
 		case mechanism != nil:
 			change.passwords[mechanism], err = parsePassword(key, set[key])
-		case !conf.IsQuotaKey(key) && o.mayHoldSecret():
+		case o.mayHoldSecret() && (!conf.IsQuotaKey(key) || secretWords.MatchString(set[key])):
 			// The key may be the rest of a password that has a comma.
-			err = errors.New("--add-config has a key that is not a quota, SCRAM-SHA-256 or SCRAM-SHA-512; a password goes in brackets, as in SCRAM-SHA-256=[password=...]")
+			err = errors.New("--add-config has something that is not a quota, SCRAM-SHA-256 or SCRAM-SHA-512; a password goes in brackets, as in SCRAM-SHA-256=[password=...]")
 		default:
 			_, _, err = conf.ParseQuota(key, set[key])
 			change.quotas[key] = set[key]
