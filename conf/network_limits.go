@@ -222,11 +222,5 @@ func parseHostCounts(text string) (counts map[string]int, err error) {
 	return counts, nil
 }
 
-// Ceilings on what one connection may ask of a broker.
-const (
-	MaxPartitionsPerFrame  = 200_000
-	MaxPendingProduces     = 4096
-	MaxConvertedFetchBytes = 8 << 20
-	MaxDescribedResources  = 100_000
-	MaxFetchWait           = 5 * time.Minute
-)
+// MaxConvertedFetchBytes bounds what one batch is converted to for a client older than 0.11. The rest is left for its next fetch.
+const MaxConvertedFetchBytes = 8 << 20

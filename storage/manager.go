@@ -42,7 +42,7 @@ type Options struct {
 	FS vfs.FS
 	// RecoveryThreadsPerDir defaults to twice the processors, since recovery also waits for the disk.
 	RecoveryThreadsPerDir int
-	// MaxOpenFiles defaults to half of the process's limit, leaving the rest to connections.
+	// MaxOpenFiles defaults to a quarter of the process's limit, leaving the rest to connections.
 	MaxOpenFiles int
 }
 
@@ -83,7 +83,7 @@ func Lock(options Options) (*Manager, error) {
 		if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 			return nil, err
 		}
-		options.MaxOpenFiles = int(min(limit.Cur/2, 1<<16))
+		options.MaxOpenFiles = int(min(limit.Cur/4, 1<<16))
 	}
 	m := &Manager{options: options, stop: make(chan struct{}), refusals: rate.Sometimes{Interval: complaintInterval}}
 	m.files.fs, m.files.limit = options.FS, options.MaxOpenFiles

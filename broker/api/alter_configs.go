@@ -62,9 +62,6 @@ func (s *session) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsR
 
 // changeConfigs answers once for each resource, in order.
 func (s *session) changeConfigs(changes []configChange, validateOnly bool, answer func(resource, error)) error {
-	if err := checkResourceCount(len(changes)); err != nil {
-		return err
-	}
 	times := map[resource]int{}
 	for _, change := range changes {
 		times[change.resource]++

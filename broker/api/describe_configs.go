@@ -14,9 +14,6 @@ import (
 )
 
 func (s *session) describeConfigs(request *kmsg.DescribeConfigsRequest, response *kmsg.DescribeConfigsResponse) error {
-	if err := checkResourceCount(len(request.Resources)); err != nil {
-		return err
-	}
 	var topics []string
 	denials := make([]error, len(request.Resources))
 	for i, wanted := range request.Resources {
@@ -80,13 +77,6 @@ func describeBroker(settings *conf.Broker, name string) ([]conf.Entry, error) {
 		return settings.Describe(), nil
 	}
 	return nil, protocol.Errorf(protocol.InvalidRequest, "this is broker %d, and cannot describe broker %q", settings.ID, name)
-}
-
-func checkResourceCount(count int) error {
-	if count > conf.MaxDescribedResources {
-		return protocol.Errorf(protocol.InvalidRequest, "%d resources are over the limit of %d", count, conf.MaxDescribedResources)
-	}
-	return nil
 }
 
 func hasNoSettings(resource kmsg.ConfigResourceType) error {

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/replica"
-	"gregor/conf"
 	"gregor/protocol"
 	"gregor/protocol/record"
 	"gregor/storage"
@@ -36,6 +35,7 @@ type fetchState struct {
 	request  kmsg.FetchRequest
 	response protocol.FetchResponse
 	set      fetchSet
+	share    sessionShare
 	timer    *time.Timer
 	count    int
 	// allowance is the most that a quota lets the response hold, and withheld says that it lets it hold nothing.
@@ -48,6 +48,7 @@ type fetchState struct {
 
 func (f *fetchState) close() {
 	f.set.close()
+	f.share.release()
 	if f.stopInterrupts != nil {
 		f.stopInterrupts()
 	}
@@ -71,14 +72,14 @@ func (s *session) serveFetch(raw protocol.Request) error {
 	for i := range f.request.Topics {
 		named += len(f.request.Topics[i].Partitions)
 	}
-	if named > conf.MaxPartitionsPerFrame || len(f.set.byKey) > conf.MaxPartitionsPerFrame {
-		return fmt.Errorf("%v names more than %d partitions", raw, conf.MaxPartitionsPerFrame)
-	}
 	if follower && s.checkCluster() != nil {
 		refusal := refuseFollower(&f.request)
 		refusal.ThrottleMillis = int32(s.throttle.chargeTime().Milliseconds())
 		s.conn.WriteFetch(raw.CorrelationID, refusal)
 		return nil
+	}
+	if err := s.limitFetchSession(named, follower); err != nil {
+		return err
 	}
 	if f.set.wake == nil {
 		f.set.wake, f.timer = replica.NewWatcher(), time.NewTimer(0)
@@ -142,7 +143,7 @@ func (s *session) answerFetch() (err error) {
 // awaitRecords plans the response again after each change to its partitions, until it is enough or time is up.
 func (s *session) awaitRecords(plan fetchPlan) {
 	f := &s.fetch
-	wait := min(millis(f.request.MaxWaitMillis), conf.MaxFetchWait)
+	wait := min(millis(f.request.MaxWaitMillis), s.Settings.FetchMaxDelay)
 	if plan.retryIn > 0 {
 		wait = min(wait, plan.retryIn)
 	}
@@ -193,7 +194,11 @@ func (s *session) planFetch() (plan fetchPlan) {
 		room = min(room, int(s.Settings.FetchMaxBytes))
 	}
 	if f.request.Version < firstBatchFetch {
-		room = min(room, conf.MaxConvertedFetchBytes)
+		room = min(room, int(s.Settings.FetchMaxConvertedBytes))
+		if s.reserveConversion(room) != nil {
+			return fetchPlan{enough: true} // the connection is cut off
+		}
+		defer func() { s.conn.TrimResponse(conversionFactor * plan.bytes) }()
 	}
 	if f.request.Version < firstLimitedFetch && len(items) > 0 {
 		// These clients know of no limit on the response and do not take turns, so the broker does.

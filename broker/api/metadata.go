@@ -22,6 +22,9 @@ func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.Metadat
 		return errors.New("no controller has described the cluster yet")
 	}
 	topics, missing, denied, err := s.requestedTopics(request)
+	if err == nil {
+		err = s.reserveMetadata(topics)
+	}
 	if err != nil {
 		return err
 	}

@@ -3,10 +3,12 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"gregor/conf"
 	"gregor/protocol"
 	"gregor/protocol/record"
 )
+
+// maxRefusedPartitions bounds what a connection remembers of its refused batches.
+const maxRefusedPartitions = 4096
 
 // refusedBatches remembers, for each partition, the batch that a connection's idempotent producer must send again.
 //
@@ -27,7 +29,7 @@ func sequenceOf(batch []byte) (sequence, bool) {
 
 func (r *refusedBatches) note(tp protocol.TopicPartition, batch []byte, err error) {
 	refused, sequenced := sequenceOf(batch)
-	if _, earlier := (*r)[tp]; earlier || !sequenced || len(*r) >= conf.MaxPendingProduces ||
+	if _, earlier := (*r)[tp]; earlier || !sequenced || len(*r) >= maxRefusedPartitions ||
 		!kerr.IsRetriable(kerr.ErrorForCode(int16(protocol.CodeOf(err)))) {
 		return
 	}

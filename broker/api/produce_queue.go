@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/replica"
-	"gregor/conf"
 	"gregor/protocol"
 )
 
@@ -163,7 +162,7 @@ func (s *session) handOver(waiting []*produce) {
 		}
 		go s.answerPending()
 	}
-	for q.pendingWrites > conf.MaxPendingProduces {
+	for q.pendingWrites > s.Settings.MaxPendingWrites {
 		q.progress.Wait()
 	}
 }

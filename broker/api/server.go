@@ -48,8 +48,9 @@ type Server struct {
 	ACLs
 	ClientQuotas
 
-	fence  controllerFence
-	ledger replicaLedger
+	ledger        replicaLedger
+	fence         controllerFence
+	fetchSessions fetchSessions
 }
 
 // withZooKeeper runs use with the broker's session, for at most timeout.

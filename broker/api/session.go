@@ -42,6 +42,7 @@ type session struct {
 func (srv *Server) Serve(ctx context.Context, conn *network.Conn) error {
 	s := &session{Server: srv, ctx: ctx, conn: conn}
 	defer s.fetch.close()
+	conn.OnTrim(s.trim)
 	principal, err := srv.CertificatePrincipal(conn.Listener, conn.PeerCertificate())
 	if err != nil {
 		return err

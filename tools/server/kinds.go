@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -63,6 +64,10 @@ func startBroker(ctx context.Context, sources conf.Sources, log logrus.FieldLogg
 		return nil, err
 	}
 	logNotices(log, settings.Notices)
+	// The process is the broker's alone, unlike one that embeds it.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(settings.SoftMemoryLimit())
+	}
 	return broker.Start(ctx, settings, broker.Options{Logger: log})
 }
 
