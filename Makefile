@@ -6,7 +6,7 @@ CLUSTERFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run cluster test lint takeover bench clean
+.PHONY: build run cluster test lint takeover fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
@@ -32,9 +32,13 @@ lint: $(LINT)
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-# Gregor and Apache Kafka take turns on the same files. Needs Java, Maven and Apache ZooKeeper.
+# Gregor and Apache Kafka take turns on the same files, and refuse the same requests. Needs Java, Maven and Apache ZooKeeper.
 takeover:
-	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags kafka -timeout 30m $(TESTFLAGS) ./tests/takeover
+	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags kafka -timeout 30m $(TESTFLAGS) ./tests/takeover ./tests/access
+
+# Every fuzz target, for FUZZTIME (5m) each. FUZZ picks some by name.
+fuzz:
+	tools/fuzz/run.sh
 
 # Needs Linux, Java and Maven, and a machine that is doing nothing else.
 bench: build

@@ -71,7 +71,7 @@ var inertBrokerSettings = slices.Concat(
 			transaction.abort.timed.out.transaction.cleanup.interval.ms=60000`},
 	),
 	inert(fixedFormats,
-		keys{kafkaVersion, `inter.broker.protocol.version=0.11.0-IV2 log.message.format.version=0.11.0-IV2`},
+		keys{kafkaVersion, `inter.broker.protocol.version=2.8-IV1 log.message.format.version=2.8-IV1`},
 	),
 	inert(leaderReadsOnly, keys{word, `replica.selector.class`}),
 	inert(classicGroups,

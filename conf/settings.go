@@ -4,7 +4,7 @@ import "slices"
 
 const (
 	// protocolVersion is the Kafka release that Gregor reports itself as.
-	protocolVersion = "0.11.0-IV2"
+	protocolVersion = "2.8-IV1"
 
 	never    = "9223372036854775807" // Long.MAX_VALUE
 	minuteMs = 60_000

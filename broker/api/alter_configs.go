@@ -103,6 +103,9 @@ func (s *session) changeConfig(change configChange, validateOnly bool) error {
 			if err != nil {
 				return err
 			}
+			if err := s.checkStoreLocations(id, change.operations); err != nil {
+				return err
+			}
 			return admin.EditBrokerConfig(ctx, zk, id, change.edit(func() ([]conf.Entry, error) {
 				shared, err := zk.BrokerConfigs(ctx, []int32{zkclient.AllBrokers})
 				return s.Settings.With(conf.Dynamic{Cluster: shared.Found[zkclient.AllBrokers]}).Describe(), err
@@ -110,6 +113,19 @@ func (s *session) changeConfig(change configChange, validateOnly bool) error {
 		}
 		return hasNoSettings(change.kind)
 	})
+}
+
+// checkStoreLocations lets a script name the keystore that this broker already uses, which is how Kafka is told to reload one.
+func (s *session) checkStoreLocations(brokerID int32, operations []configOperation) error {
+	for _, operation := range operations {
+		if operation.Value == nil || brokerID != s.Settings.ID {
+			continue
+		}
+		if err := s.Settings.CheckStoreLocation(operation.Name, *operation.Value); err != nil {
+			return protocol.Errorf(protocol.InvalidConfig, "%v", err)
+		}
+	}
+	return nil
 }
 
 func checkOperations(operations []configOperation) error {
