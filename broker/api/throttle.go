@@ -203,7 +203,6 @@ func (s *session) answerMeteredFetch() error {
 	t, f := &s.throttle, &s.fetch
 	waits := clientWaits(&kmsg.FetchResponse{Version: f.request.Version})
 	owed := t.chargeBytes(conf.FetchQuota, 0)
-	f.allowance = t.account.MaxFetchBytes()
 	switch {
 	case owed == 0:
 	case waits:
@@ -216,7 +215,7 @@ func (s *session) answerMeteredFetch() error {
 		}
 		f.withheld = !s.serveWait()
 	}
-	t.wait, t.hasWaited = 0, false
+	t.wait, t.hasWaited, f.allowance = 0, false, t.account.MaxFetchBytes()
 	t.clock.start()
 	if err := s.answerFetch(); err != nil {
 		return err
