@@ -59,8 +59,8 @@ func isOpen(acl []zk.ACL) bool {
 
 func isWithin(path, root string) bool { return path == root || strings.HasPrefix(path, root+"/") }
 
-func isSecret(path string) bool {
-	return slices.ContainsFunc(secretRoots, func(root string) bool { return isWithin(path, root) })
+func isWithinAny(path string, roots []string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return isWithin(path, root) })
 }
 
 // aclOf returns the ACL that a znode should have.
@@ -68,7 +68,7 @@ func (o owners) aclOf(path string) []zk.ACL {
 	switch {
 	case len(o) == 0 || isWithin(path, consumersPath):
 		return openACL
-	case isSecret(path):
+	case isWithinAny(path, secretRoots):
 		return o
 	}
 	return slices.Concat(o, zk.WorldACL(zk.PermRead))
@@ -77,7 +77,7 @@ func (o owners) aclOf(path string) []zk.ACL {
 // ownersOfNew returns those of the znodes that are about to be created. It asks each
 // time, since a tree may be secured or opened in the life of a session.
 func (s *Session) ownersOfNew(ctx context.Context) (owners, error) {
-	if s.ownership == Own || len(s.dialer.cfg.identities()) == 0 {
+	if s.ownership == Own || s.ownership == AsFound && len(s.dialer.cfg.identities()) == 0 {
 		return s.self, nil
 	}
 	found, err := s.getACL(ctx, witnessPath)

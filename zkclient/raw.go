@@ -76,12 +76,12 @@ func (r Raw) AddAuth(ctx context.Context, scheme string, credentials []byte) err
 	return err
 }
 
-// DefaultACL returns the ACL that the typed calls would give a new znode.
+// DefaultACL returns the ACL that the typed calls would give a new znode of the cluster, and for any other the open one.
 func (r Raw) DefaultACL(ctx context.Context, path string) ([]zk.ACL, error) {
-	o, err := r.s.ownersOfNew(ctx)
-	if errors.Is(err, ErrDenied) {
-		return openACL, nil // The cluster is another's, so ZooKeeper allows only what is outside it.
+	if !isWithinAny(path, clusterRoots) {
+		return openACL, nil
 	}
+	o, err := r.s.ownersOfNew(ctx)
 	return o.aclOf(path), err
 }
 

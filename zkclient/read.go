@@ -170,7 +170,7 @@ func (s *Session) version(ctx context.Context, path string) (int32, error) {
 // server of an ensemble may otherwise answer from the past.
 func (s *Session) catchUp(ctx context.Context) error {
 	_, err := call(ctx, s, func() (string, error) { return s.conn.Sync("/") })
-	return err
+	return s.explain(err)
 }
 
 // Batch is the result of reading many znodes. An absent one is in neither map.

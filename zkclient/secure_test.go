@@ -76,6 +76,7 @@ func strangerIsToldTheRemedy(t *testing.T, z *tree) {
 			failsWith(t, err, zkclient.ErrDenied)
 			equal(t, strings.HasSuffix(err.Error(), "; the remedy"), true)
 		}
+		check(t, stranger.SetConsumerOffsets(z.ctx, fmt.Sprint(stranger.ID()), map[zkclient.TopicPartition]int64{{Topic: "t"}: 1}))
 	}
 }
 

@@ -163,12 +163,12 @@ func (s *Session) commit(ctx context.Context, ops ...op) ([]zk.MultiResponse, er
 }
 
 // withACLs returns ops with an ACL for each new znode.
-func (s *Session) withACLs(ctx context.Context, ops []op) ([]op, error) {
+func (s *Session) withACLs(ctx context.Context, ops []op) (_ []op, err error) {
 	lacksACL := func(o op) bool { return o.kind == opCreate && o.acl == nil }
-	if !slices.ContainsFunc(ops, lacksACL) {
-		return ops, nil
+	var owners owners
+	if slices.ContainsFunc(ops, func(o op) bool { return lacksACL(o) && !isWithin(o.path, consumersPath) }) {
+		owners, err = s.ownersOfNew(ctx)
 	}
-	owners, err := s.ownersOfNew(ctx)
 	ops = slices.Clone(ops)
 	for i, o := range ops {
 		if lacksACL(o) {

@@ -115,6 +115,7 @@ func wantTreeClosed(t *testing.T, connect string) {
 	for _, command := range []string{"get /config/users/admin", "ls /config/users", "create /config/users/x", "set /config/topics x", "create /x", "delete /controller_epoch"} {
 		inZooKeeperShell(t, connect, command).Fails(t, "forbids")
 	}
+	clitest.Run(t, configs.Command(), "", "--zookeeper", connect, "--describe", "--entity-type", "users").Fails(t, "NoAuth", conf.ZooKeeperCredentialsFileVariable)
 	addUserByZooKeeper(t, connect, "mallory").Fails(t, "NoAuth", conf.ZooKeeperCredentialsFileVariable)
 }
 
@@ -139,7 +140,7 @@ func TestSetACLClosesATreeThatWasOpen(t *testing.T) {
 		clitest.Run(t, topics.Command(), "", "--zookeeper", connect, "--describe", "--topic", "after").OK(t)
 		clitest.Run(t, topics.Command(), "", "--zookeeper", connect, "--delete", "--topic", "after").Fails(t, "NoAuth", conf.ZooKeeperCredentialsFileVariable)
 		inZooKeeperShell(t, connect, "create /consumers/old").OK(t)
-		inZooKeeperShell(t, connect, "addauth digest "+zooKeeperLogin+"\nget /config/users/admin").OK(t)
+		inZooKeeperShell(t, connect, "addauth digest "+zooKeeperLogin+"\nget /config/users/admin\ncreate /config/users/carol").OK(t)
 		migrateZooKeeper(t, connect, "unsecure").Fails(t, `"digest:kafka"`)
 		_, err := startAlone(t, t.TempDir(), onZooKeeper(connect), map[string]string{"zookeeper.digest.credentials": "kafka:wrong"})
 		wantOneLine(t, err, "NoAuth", `"digest:kafka"`, "zookeeper.digest.credentials")

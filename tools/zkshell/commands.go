@@ -137,6 +137,9 @@ var causes = map[error]string{
 }
 
 func explain(err error, path string) error {
+	if errors.Is(err, zk.ErrNoAuth) {
+		err = zk.ErrNoAuth // perhaps with a remedy that is not the shell's
+	}
 	if cause, known := causes[err]; known {
 		return fmt.Errorf(cause, path)
 	}
