@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/broker/security"
+	"gregor/broker/security/certs"
 	"gregor/broker/security/sasl"
 	"gregor/conf"
 	"gregor/protocol"
@@ -23,9 +25,9 @@ func (b *Broker) dialBroker(ctx context.Context, to zkclient.Broker) (net.Conn, 
 		return nil, err
 	}
 	endpoint, _ := to.Endpoint(b.settings.InterBrokerListener)
-	if own := b.interBrokerEndpoint(); endpoint.SecurityProtocol != own.SecurityProtocol {
+	if own := b.interBrokerListener(); endpoint.SecurityProtocol != own.Protocol {
 		return nil, b.refused(address, fmt.Errorf("its listener %s is %s, and this broker's is %s; give all brokers the same listener.security.protocol.map",
-			own.Listener, endpoint.SecurityProtocol, own.SecurityProtocol))
+			own.Name, endpoint.SecurityProtocol, own.Protocol))
 	}
 	return b.dialAddress(ctx, address)
 }
@@ -42,88 +44,121 @@ func (b *Broker) interBrokerAddress(of zkclient.Broker) (string, error) {
 // listener. A broker reaches itself directly: behind a port mapping, what it advertises works only from outside.
 func (b *Broker) dialAddress(ctx context.Context, address string) (net.Conn, error) {
 	route := address
-	if own := b.interBrokerEndpoint(); address == own.Address() {
-		route = b.bound(own.Listener).String()
+	if own := b.interBrokerListener(); address == own.Address() {
+		route = b.bound(own.Name).String()
 	}
 	raw, err := b.options.Dial(ctx, "tcp", route)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := b.startTLS(ctx, raw, address)
+	var credentials *certs.Credentials
+	if listener := b.certificates.byListener[b.settings.InterBrokerListener]; listener != nil {
+		credentials = listener.Credentials()
+	}
+	conn, err := b.secure(ctx, raw, address, credentials)
 	if err == nil {
-		conn, err = b.logIn(ctx, conn, address)
+		return conn, nil
 	}
-	if err != nil {
-		_ = raw.Close()
-		return nil, err
+	_ = raw.Close()
+	if cause := b.explainRefusal(err, credentials); cause != nil {
+		return nil, b.refused(address, cause)
 	}
-	return conn, nil
+	return nil, err
 }
 
-func (b *Broker) startTLS(ctx context.Context, raw net.Conn, address string) (net.Conn, error) {
-	listener := b.certificates.byListener[b.settings.InterBrokerListener]
-	if listener == nil {
-		return raw, nil
+func (b *Broker) secure(ctx context.Context, conn net.Conn, address string, credentials *certs.Credentials) (_ net.Conn, err error) {
+	listener := b.interBrokerListener()
+	if listener.UsesTLS() {
+		host, _, _ := net.SplitHostPort(address) // it has been dialled
+		if conn, err = credentials.Client(ctx, conn, host); err != nil {
+			return nil, err
+		}
 	}
-	credentials := listener.Credentials()
-	host, _, _ := net.SplitHostPort(address) // it has been dialled
-	conn, err := credentials.Client(ctx, raw, host)
-	if err == nil {
-		err = greet(ctx, conn) // to learn whether this broker's certificate was accepted
+	if listener.UsesSASL() {
+		if conn, err = sasl.Authenticate(ctx, conn, b.settings.SASL.InterBroker); err != nil {
+			return nil, err
+		}
 	}
-	if cause := credentials.Refusal(err); cause != nil {
-		err = b.refused(address, cause)
+	if listener.UsesTLS() || listener.UsesSASL() || b.settings.Authorizer.Enabled {
+		err = checkWelcome(ctx, conn)
 	}
 	return conn, err
 }
 
-func (b *Broker) logIn(ctx context.Context, conn net.Conn, address string) (net.Conn, error) {
-	if !(conf.Listener{Protocol: b.interBrokerEndpoint().SecurityProtocol}).UsesSASL() {
-		return conn, nil
+// checkWelcome makes an empty request that only brokers may, so that every
+// kind of refusal shows here. With TLS 1.3 even a certificate's comes only now.
+func checkWelcome(ctx context.Context, conn net.Conn) error {
+	answer, err := protocol.NewConn(conn, "broker-probe").RequestAt(ctx, protocol.CheckTransactionVersion, kmsg.NewPtrAddPartitionsToTxnRequest())
+	if err != nil {
+		return err
 	}
-	conn, err := sasl.Authenticate(ctx, conn, b.settings.SASL.InterBroker)
+	return protocol.ErrorFor(answer.(*kmsg.AddPartitionsToTxnResponse).ErrorCode)
+}
+
+// explainRefusal returns the cause and remedy if one broker will not have the other, and nil for any other error.
+func (b *Broker) explainRefusal(err error, credentials *certs.Credentials) error {
 	switch {
+	case errors.Is(err, protocol.ClusterAuthorizationFailed):
+		own, remedy := b.ownPrincipal(), "add that principal to super.users on every broker, or give it an ACL with kafka-acls.sh --zookeeper"
+		if own == security.Anonymous {
+			remedy = "give the inter-broker listener SASL or ssl.client.auth=required, and add the brokers' principal to super.users"
+		}
+		return fmt.Errorf("it does not allow ClusterAction to %s; %s", own, remedy)
 	case errors.Is(err, protocol.UnsupportedSASLMechanism):
-		err = b.refused(address, fmt.Errorf("%w; add sasl.mechanism.inter.broker.protocol to every broker's sasl.enabled.mechanisms", err))
+		return fmt.Errorf("%w; add sasl.mechanism.inter.broker.protocol to every broker's sasl.enabled.mechanisms", err)
 	case errors.Is(err, protocol.SASLAuthenticationFailed):
 		remedy := "create that user with kafka-configs.sh --zookeeper"
 		if b.settings.SASL.InterBroker.Mechanism == conf.Plain {
 			remedy = "list that user in every broker's JAAS configuration"
 		}
-		err = b.refused(address, fmt.Errorf("%w; correct username and password in this broker's JAAS configuration, or %s", err, remedy))
+		return fmt.Errorf("%w; correct username and password in this broker's JAAS configuration, or %s", err, remedy)
+	case credentials != nil:
+		return credentials.Refusal(err)
 	}
-	return conn, err
+	return nil
 }
 
-// greet makes a request that needs no login.
-func greet(ctx context.Context, conn net.Conn) error {
-	_, err := protocol.NewConn(conn, "broker-probe").RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest())
-	return err
+// ownPrincipal returns who this broker is to another with the same settings.
+func (b *Broker) ownPrincipal() security.Principal {
+	listener := b.interBrokerListener()
+	switch {
+	case listener.UsesSASL():
+		return security.User(b.settings.SASL.InterBroker.Username)
+	case listener.UsesTLS():
+		return b.certificates.byListener[listener.Name].OwnPrincipal()
+	}
+	return security.Anonymous
 }
 
 // refused logs a cause that no retry will cure, since those who dial retry quietly, and returns it.
 func (b *Broker) refused(address string, cause error) error {
-	if b.refusals.isNews(address) {
-		b.logger.Errorf("Cannot authenticate with the broker at %s: %v", address, cause)
+	if b.refusals.isNews(address, cause) {
+		b.logger.Errorf("Cannot work with the broker at %s: %v", address, cause)
 	}
-	return fmt.Errorf("cannot authenticate with %s: %w", address, cause)
+	return fmt.Errorf("cannot work with the broker at %s: %w", address, cause)
 }
 
-// refusalLog lets each broker's refusal be logged once a minute.
+// refusalLog lets a refusal be logged once a minute, and another of the same broker after a second.
 type refusalLog struct {
-	mu     sync.Mutex
-	logged map[string]time.Time // by address
+	mu   sync.Mutex
+	last map[string]loggedRefusal // by address
 }
 
-func (l *refusalLog) isNews(address string) bool {
+type loggedRefusal struct {
+	cause string
+	at    time.Time
+}
+
+func (l *refusalLog) isNews(address string, cause error) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.logged[address]) < time.Minute {
+	last := l.last[address]
+	if since := time.Since(last.at); since < time.Second || since < time.Minute && last.cause == cause.Error() {
 		return false
 	}
-	if l.logged == nil {
-		l.logged = map[string]time.Time{}
+	if l.last == nil {
+		l.last = map[string]loggedRefusal{}
 	}
-	l.logged[address] = time.Now()
+	l.last[address] = loggedRefusal{cause.Error(), time.Now()}
 	return true
 }

@@ -80,6 +80,12 @@ func (b *Broker) bound(name string) *net.TCPAddr {
 	return b.listeners[i].Addr().(*net.TCPAddr)
 }
 
+// interBrokerListener returns it as it is advertised.
+func (b *Broker) interBrokerListener() conf.Listener {
+	all := b.settings.AdvertisedListeners
+	return all[slices.IndexFunc(all, func(l conf.Listener) bool { return l.Name == b.settings.InterBrokerListener })]
+}
+
 func (b *Broker) describeListeners() string {
 	var all []string
 	for _, l := range b.settings.AdvertisedListeners {

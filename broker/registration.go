@@ -12,8 +12,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"gregor/broker/security/certs"
 	"gregor/conf"
+	"gregor/protocol"
 	"gregor/zkclient"
 )
 
@@ -140,13 +143,11 @@ func (b *Broker) answers(ctx context.Context, other zkclient.Broker) bool {
 	if (conf.Listener{Protocol: other.Endpoints[0].SecurityProtocol}).UsesTLS() {
 		return certs.Answers(ctx, raw)
 	}
-	return greet(ctx, raw) == nil
+	_, err = protocol.NewConn(raw, "broker-probe").RequestAt(ctx, 0, kmsg.NewPtrApiVersionsRequest()) // which needs no login
+	return err == nil
 }
 
-func (b *Broker) interBrokerEndpoint() zkclient.Endpoint {
-	listeners := b.settings.AdvertisedListeners
-	return endpointOf(listeners[slices.IndexFunc(listeners, func(l conf.Listener) bool { return l.Name == b.settings.InterBrokerListener })])
-}
+func (b *Broker) interBrokerEndpoint() zkclient.Endpoint { return endpointOf(b.interBrokerListener()) }
 
 func (b *Broker) advertisesLoopback() bool {
 	host := b.interBrokerEndpoint().Host

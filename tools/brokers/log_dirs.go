@@ -84,6 +84,9 @@ func (o *logDirOptions) describe(ctx context.Context, c *client.Client) error {
 		if err != nil {
 			return brokerDirs{}, err
 		}
+		if len(response.Dirs) == 0 && response.ErrorCode == 0 { // which is how a denial looks before version 3
+			return brokerDirs{}, kerr.ClusterAuthorizationFailed
+		}
 		return brokerDirs{broker.NodeID, describeDirs(response.Dirs, topics)}, kerr.ErrorForCode(response.ErrorCode)
 	})
 	text := cli.JSON(logDirsJSON{Brokers: append([]brokerDirs{}, answers...), Version: 1})

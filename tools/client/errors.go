@@ -16,21 +16,25 @@ import (
 
 // remedies follow the errors for which a broker sends no words of its own.
 var remedies = map[*kerr.Error]string{
-	kerr.UnknownTopicOrPartition:            "create it with kafka-topics.sh --create",
-	kerr.InvalidTopicException:              "use up to 249 letters, digits, '.', '_' and '-', and no internal topic",
-	kerr.InvalidReplicationFactor:           "start more brokers or lower the replication factor",
-	kerr.LeaderNotAvailable:                 "start the brokers that hold the partition",
-	kerr.NotEnoughReplicas:                  "start the missing replicas or lower min.insync.replicas",
-	kerr.NotEnoughReplicasAfterAppend:       "start the missing replicas or lower min.insync.replicas",
-	kerr.MessageTooLarge:                    "raise the topic's max.message.bytes",
-	kerr.RecordListTooLarge:                 "raise the topic's segment.bytes",
-	kerr.InvalidRecord:                      "a compacted topic needs keys (--property parse.key=true), else see the broker's log",
-	kerr.TopicDeletionDisabled:              "start the brokers with delete.topic.enable=true",
-	kerr.TopicAuthorizationFailed:           "ask for an ACL on the topic",
-	kerr.ClusterAuthorizationFailed:         "ask for an ACL on the cluster",
-	kerr.GroupAuthorizationFailed:           "ask for an ACL on the group",
-	kerr.TransactionalIDAuthorizationFailed: "ask for an ACL on the transactional id",
-	kerr.SaslAuthenticationFailed:           "correct the user name and password",
+	kerr.UnknownTopicOrPartition:      "create it with kafka-topics.sh --create",
+	kerr.InvalidTopicException:        "use up to 249 letters, digits, '.', '_' and '-', and no internal topic",
+	kerr.InvalidReplicationFactor:     "start more brokers or lower the replication factor",
+	kerr.LeaderNotAvailable:           "start the brokers that hold the partition",
+	kerr.NotEnoughReplicas:            "start the missing replicas or lower min.insync.replicas",
+	kerr.NotEnoughReplicasAfterAppend: "start the missing replicas or lower min.insync.replicas",
+	kerr.MessageTooLarge:              "raise the topic's max.message.bytes",
+	kerr.RecordListTooLarge:           "raise the topic's segment.bytes",
+	kerr.InvalidRecord:                "a compacted topic needs keys (--property parse.key=true), else see the broker's log",
+	kerr.TopicDeletionDisabled:        "start the brokers with delete.topic.enable=true",
+	kerr.SaslAuthenticationFailed:     "correct the user name and password",
+}
+
+// guarded is what each failure of authorization was about.
+var guarded = map[*kerr.Error]string{
+	kerr.TopicAuthorizationFailed:           "topic",
+	kerr.GroupAuthorizationFailed:           "group",
+	kerr.ClusterAuthorizationFailed:         "cluster",
+	kerr.TransactionalIDAuthorizationFailed: "transactional id",
 }
 
 // refusal is an error code with the broker's own explanation.
@@ -46,7 +50,7 @@ func (r refusal) Unwrap() error { return r.code }
 // nil. It wraps the code's error from package kerr.
 func Refusal(code int16, message *string) error {
 	err := kerr.ErrorForCode(code)
-	if err == nil || message == nil || *message == "" {
+	if err == nil || message == nil || *message == "" || *message == kerr.TypedErrorForCode(code).Message {
 		return err
 	}
 	return refusal{err, *message}
@@ -58,6 +62,9 @@ func Explain(err error) error {
 		return err
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		if resource, denied := guarded[code]; denied {
+			return refusal{code, fmt.Sprintf("not authorized (%s); ask for an ACL on the %s", code.Message, resource)}
+		}
 		remedy, known := remedies[code]
 		if !known {
 			remedy = "see the broker's log"

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"gregor/conf"
 )
@@ -111,10 +112,16 @@ func (c *Credentials) verifyChain(chain []*x509.Certificate, usage x509.ExtKeyUs
 		problem = fmt.Sprintf("is issued by %q, whom %v does not trust; add that authority's certificate there", leaf.Issuer, c.settings.Truststore)
 	case unknown || noSystemRoots:
 		problem = fmt.Sprintf("is issued by %q, whom this system does not trust; set ssl.truststore.location to that authority's certificate", leaf.Issuer)
+	case invalid.Reason == x509.Expired:
+		problem = fmt.Sprintf("has expired or is not valid yet: that of %q runs from %s; renew it, or correct the clock", invalid.Cert.Subject, validity(invalid.Cert))
 	case invalid.Reason == x509.IncompatibleUsage:
 		problem = "has an extendedKeyUsage that forbids this use; a broker's needs serverAuth, and clientAuth to show it to other brokers"
 	}
 	return fmt.Errorf("%q %s", Subject(leaf), problem)
+}
+
+func validity(certificate *x509.Certificate) string {
+	return certificate.NotBefore.Format(time.RFC3339) + " to " + certificate.NotAfter.Format(time.RFC3339)
 }
 
 // namesHost falls back on the common name of a certificate without DNS names, as Java does and Go no longer will.

@@ -3,7 +3,6 @@ package certs
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -83,6 +82,15 @@ func (l *Listener) Principal(certificate *x509.Certificate) (security.Principal,
 	return security.User(name), nil
 }
 
+// OwnPrincipal names a client that shows the listener's own certificate, if it is asked for one.
+func (l *Listener) OwnPrincipal() security.Principal {
+	own, err := l.Principal(l.Credentials().keys[0].Leaf)
+	if err != nil || l.settings.ClientAuth == tls.NoClientCert {
+		return security.Anonymous
+	}
+	return own
+}
+
 // checkInterBroker makes sure that brokers with these credentials could reach each other, host names aside.
 func (l *Listener) checkInterBroker(c *Credentials) error {
 	if !l.interBroker {
@@ -126,6 +134,5 @@ func checkDates(keys []tls.Certificate) error {
 	if slices.ContainsFunc(keys, func(k tls.Certificate) bool { return !now.Before(k.Leaf.NotBefore) && !now.After(k.Leaf.NotAfter) }) {
 		return nil
 	}
-	leaf := keys[0].Leaf
-	return errors.New("its certificate is valid only from " + leaf.NotBefore.Format(time.RFC3339) + " to " + leaf.NotAfter.Format(time.RFC3339))
+	return fmt.Errorf("its certificate is valid only from %s", validity(keys[0].Leaf))
 }

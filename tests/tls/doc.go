@@ -1,0 +1,2 @@
+// Package tls tests secured listeners through real clients and the tools.
+package tls
