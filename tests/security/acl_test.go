@@ -226,8 +226,8 @@ func TestACLChangesMadeWhileTheSessionWasLostArePickedUp(t *testing.T) {
 
 	proxy.Cut()
 	probe.Eventually(t, "the session expires", func() bool {
-		ids, err := observer.BrokerIDs(t.Context())
-		return err == nil && len(ids) == 0
+		brokers, err := observer.Brokers(t.Context())
+		return err == nil && len(brokers) == 0
 	})
 	run("--remove --force --topic before")
 	run("--add --deny-principal User:* --topic meanwhile")
@@ -242,7 +242,7 @@ func TestACLNamesAnIPv6HostAsJavaDoes(t *testing.T) {
 	t.Parallel()
 	free, err := net.Listen("tcp", "[::1]:0")
 	if err != nil {
-		zktest.LeaveOut(t, "IPv6 on loopback")
+		zktest.LeaveOut(t, "IPv6")
 	}
 	probe.Must(t, free.Close())
 	cluster := brokertest.Start(t, brokertest.Options{Settings: openUnlessRuled, BrokerSettings: map[int32]probe.Settings{0: {"listeners": "PLAINTEXT://" + free.Addr().String()}}})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,6 +86,25 @@ func recordedHoldings(t *testing.T, dir string) holdings {
 	return h
 }
 
+// unpackRecorded returns a cluster on what Kafka left, and the directory that holds the rest of the recording.
+func unpackRecorded(t *testing.T, zooKeeper string, clean bool) (options brokertest.Options, dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	for _, archive := range []string{"datadirs", "expected", "cluster"} {
+		probe.Must(t, exec.Command("tar", "-xzf", filepath.Join(recorded, archive+".tar.gz"), "-C", dir).Run())
+	}
+	options = brokertest.Options{Brokers: 3, Settings: maps.Clone(recordedSettings), BrokerSettings: map[int32]probe.Settings{}, ZooKeeper: zooKeeper}
+	for id := range int32(options.Brokers) {
+		logDir := filepath.Join(dir, fmt.Sprint("broker-", id))
+		options.BrokerSettings[id] = probe.Settings{"log.dirs": logDir}
+		if !clean {
+			probe.Must(t, os.Remove(filepath.Join(logDir, ".kafka_cleanshutdown")))
+		}
+	}
+	restoreTree(t, options.ZooKeeper, dir)
+	return options, dir
+}
+
 func TestThreeBrokersServeWhatKafka011LeftAndTakeNewWrites(t *testing.T) {
 	for name, test := range map[string]struct {
 		zooKeeper func(testing.TB) string
@@ -95,19 +115,7 @@ func TestThreeBrokersServeWhatKafka011LeftAndTakeNewWrites(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
-			for _, archive := range []string{"datadirs", "expected", "cluster"} {
-				probe.Must(t, exec.Command("tar", "-xzf", filepath.Join(recorded, archive+".tar.gz"), "-C", dir).Run())
-			}
-			options := brokertest.Options{Brokers: 3, Settings: recordedSettings, BrokerSettings: map[int32]probe.Settings{}, ZooKeeper: test.zooKeeper(t)}
-			for id := range int32(options.Brokers) {
-				logDir := filepath.Join(dir, fmt.Sprint("broker-", id))
-				options.BrokerSettings[id] = probe.Settings{"log.dirs": logDir}
-				if !test.clean {
-					probe.Must(t, os.Remove(filepath.Join(logDir, ".kafka_cleanshutdown")))
-				}
-			}
-			restoreTree(t, options.ZooKeeper, dir)
+			options, dir := unpackRecorded(t, test.zooKeeper(t), test.clean)
 			cluster := brokertest.Start(t, options)
 			addrs := cluster.Addrs()
 			awaitHealth(t, addrs)
