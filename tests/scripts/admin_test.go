@@ -27,6 +27,7 @@ func TestEachAdminScriptReachesTheCluster(t *testing.T) {
 			t.Errorf("%s printed %q, without %q", line, out, want)
 		}
 	}
+	b.tool("kafka-acls.sh", "--list").start().wait().Fails(t, "authorizer.class.name")
 	in.run("gregor", "rebalance", "--bootstrap-server", b.addr).OK(t)
 	in.run("gregor", "drain", "0", "--bootstrap-server", b.addr).Fails(t, "no broker would be left")
 }

@@ -7,13 +7,18 @@ import (
 	"sync"
 	"testing"
 
+	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/broker"
 	"gregor/broker/brokertest"
+	"gregor/conf"
 	"gregor/tests/internal/probe"
 	"gregor/tools/acls"
 	"gregor/tools/cli/clitest"
+	"gregor/tools/client"
+	"gregor/tools/zkshell"
 	"gregor/zkclient/zktest"
 )
 
@@ -184,13 +189,10 @@ func TestACLEditsThroughSeveralBrokersAndToolsAreAllKept(t *testing.T) {
 	}
 }
 
-// aclProbe asks about a topic that does not exist, which needs nothing of ZooKeeper.
-func aclProbe(topic string) *kmsg.MetadataRequest {
-	return &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
-}
-
+// isClosedByACL needs neither the topic nor ZooKeeper.
 func isClosedByACL(conn *probe.Conn, topic string) bool {
-	return probe.Ask[*kmsg.MetadataResponse](conn, 4, aclProbe(topic)).Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+	return probe.Ask[*kmsg.MetadataResponse](conn, 4, request).Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code
 }
 
 func TestACLsApplyAtOnceHereSoonElsewhereAndFromTheFirstRequestAfterARestart(t *testing.T) {
@@ -219,10 +221,13 @@ func TestACLChangesMadeWhileTheSessionWasLostArePickedUp(t *testing.T) {
 	}
 	run("--add --deny-principal User:* --topic before")
 	cluster := brokertest.Start(t, brokertest.Options{
-		ZooKeeper: zooKeeper, Settings: openUnlessRuled,
-		BrokerSettings: map[int32]probe.Settings{0: {"zookeeper.connect": proxy.Addr(), "zookeeper.session.timeout.ms": "4000"}},
+		ZooKeeper: proxy.Addr(), Settings: openUnlessRuled,
+		BrokerSettings: map[int32]probe.Settings{0: {"zookeeper.session.timeout.ms": "4000"}},
 	})
-	conn, observer := probe.Broker{Cluster: cluster}.Dial(t), cluster.Session()
+	conn := probe.Broker{Cluster: cluster}.Dial(t)
+	observer, err := client.ConnectZooKeeper(t.Context(), zooKeeper)
+	probe.Must(t, err)
+	defer observer.Close()
 
 	proxy.Cut()
 	probe.Eventually(t, "the session expires", func() bool {
@@ -236,6 +241,36 @@ func TestACLChangesMadeWhileTheSessionWasLostArePickedUp(t *testing.T) {
 	probe.Equal(t, "closed without ZooKeeper", isClosedByACL(conn, "before"), true)
 	proxy.Restore()
 	probe.Eventually(t, "both changes apply", func() bool { return isClosedByACL(conn, "meanwhile") && !isClosedByACL(conn, "before") })
+}
+
+func TestACLsThatZooKeeperHidesOpenNothing(t *testing.T) {
+	t.Parallel()
+	b := probe.Start(t, openUnlessRuled)
+	sendCreateACLs(b.Dial(t), 2, "topic literal hidden User:* * all allow", "topic literal plain User:* * all allow")
+	shell := func(words ...string) {
+		clitest.Run(t, zkshell.Command(), "", append([]string{b.Cluster.ZooKeeper()}, words...)...).OK(t)
+	}
+	shell("setAcl", "/kafka-acl/Topic/hidden", "world:anyone:cdw")
+	b.Restart()
+	conn := b.Dial(t)
+	probe.Equal(t, "which are closed", []bool{isClosedByACL(conn, "hidden"), isClosedByACL(conn, "plain")}, []bool{true, false})
+
+	// Not even the names are known now.
+	shell("setAcl", "/kafka-acl/Topic", "world:anyone:cdw")
+	b.Cluster.Stop(0)
+	settings, err := conf.New(map[string]string{
+		"broker.id": "0", "listeners": "PLAINTEXT://" + zktest.FreeAddr(t), "log.dirs": b.Cluster.LogDirs(0)[0],
+		"zookeeper.connect": b.Cluster.ZooKeeper(), "authorizer.class.name": openUnlessRuled["authorizer.class.name"],
+	})
+	probe.Must(t, err)
+	logger, _ := logtest.NewNullLogger()
+	started, err := broker.Start(t.Context(), settings, broker.Options{Logger: logger})
+	if err == nil {
+		probe.Must(t, started.Close())
+	}
+	if !strings.Contains(fmt.Sprint(err), `cannot load the ACLs: read "/kafka-acl/Topic"`) {
+		t.Errorf("the start ended with %v", err)
+	}
 }
 
 func TestACLNamesAnIPv6HostAsJavaDoes(t *testing.T) {

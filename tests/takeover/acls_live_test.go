@@ -66,9 +66,7 @@ func (o oracle) ask(words ...any) string {
 // sortedLines drops the order, which in Kafka's output is that of a hash table.
 func sortedLines(text string) (lines []string) {
 	for line := range strings.Lines(text) {
-		if !strings.HasPrefix(line, "Warning: support for ACL configuration") {
-			lines = append(lines, strings.TrimSpace(line))
-		}
+		lines = append(lines, strings.TrimSpace(line))
 	}
 	slices.Sort(lines)
 	return lines

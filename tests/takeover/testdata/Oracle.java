@@ -18,9 +18,14 @@ public class Oracle {
     public static void main(String[] args) throws Exception {
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         var out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
-        for (String line; (line = in.readLine()) != null; ) {
-            out.println(answer(line.split("\t")));
+        try {
+            for (String line; (line = in.readLine()) != null; ) {
+                out.println(answer(line.split("\t")));
+            }
+        } catch (Throwable failure) {
+            failure.printStackTrace();
         }
+        // The authorizer's threads would keep the JVM alive.
         Runtime.getRuntime().halt(0);
     }
 
@@ -66,8 +71,9 @@ public class Oracle {
         return word.equals("-") ? null : word;
     }
 
-    static AuthorizableRequestContext client(String principal, String host) {
+    static AuthorizableRequestContext client(String principal, String host) throws Exception {
+        var answers = Map.of("principal", SecurityUtils.parseKafkaPrincipal(principal), "clientAddress", InetAddress.getByName(host), "requestType", 0);
         return (AuthorizableRequestContext) Proxy.newProxyInstance(Oracle.class.getClassLoader(), new Class<?>[] {AuthorizableRequestContext.class},
-            (proxy, method, arguments) -> method.getName().equals("principal") ? SecurityUtils.parseKafkaPrincipal(principal) : InetAddress.getByName(host));
+            (proxy, method, arguments) -> answers.get(method.getName()));
     }
 }
