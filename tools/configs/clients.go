@@ -13,7 +13,6 @@ import (
 	"gregor/broker/security/scram"
 	"gregor/conf"
 	"gregor/controller/admin"
-	"gregor/tools/cli"
 	"gregor/tools/client"
 	"gregor/tools/listing"
 	"gregor/zkclient"
@@ -143,11 +142,10 @@ func (o *options) alterClient(which selection) error {
 		}
 		return store.write(ctx, entity, change)
 	}
-	// A broker may need its user before its first start, which is what makes the chroot.
-	if err = o.runOnClients(alter); errors.Is(err, zkclient.ErrNoChroot) && len(change.remove) == 0 {
-		if err = o.createChroot(); err == nil {
-			err = o.runOnClients(alter)
-		}
+	if len(change.remove) == 0 {
+		err = o.target.CreatingChroot(func() error { return o.runOnClients(alter) })
+	} else {
+		err = o.runOnClients(alter)
 	}
 	if err != nil {
 		return err
@@ -157,15 +155,6 @@ func (o *options) alterClient(which selection) error {
 		newName = which[0].entityType + " in the cluster"
 	}
 	return o.printCompleted(clientName(entity, "default"), newName, which[0].name.Default)
-}
-
-func (o *options) createChroot() error {
-	session, err := client.ConnectZooKeeperCreating(o.cmd.Context(), o.cmd.Flag("zookeeper").Value.String())
-	if err == nil {
-		session.Close()
-		cli.Warn(o.cmd, "the chroot did not exist and was created; check that the brokers' zookeeper.connect has the same")
-	}
-	return err
 }
 
 // clientName words an entity as Kafka does, whose versions differ in what they call a default.
