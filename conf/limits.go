@@ -24,7 +24,7 @@ const (
 // DefaultDecompressedBatchBytes is the default of message.max.decompressed.bytes.
 const DefaultDecompressedBatchBytes = 32 << 20
 
-// assumedMemory stands for the memory limit of a process that has none.
+// assumedMemory stands for broker.memory.bytes where nothing limits that.
 const assumedMemory = 8 << 30
 
 var limitSettings = []setting{
@@ -33,19 +33,19 @@ var limitSettings = []setting{
 	{name: "max.partitions.per.request", kind: partitionCount, def: "10000",
 		doc: "Most partitions that one request creates, automatically created topics included."},
 	{name: "max.replicas.per.broker", kind: intFrom(1),
-		doc: "No request creates a partition that would give a broker more replicas. Unset, one for each 48 KiB of memory."},
+		doc: "No request creates a partition that would give a broker more replicas. Unset, one for each 48 KiB of broker.memory.bytes, or of 8 GiB."},
 	{name: "group.max.size", kind: intFrom(1), def: "10000",
 		doc: "Most members in a group."},
 	{name: "group.member.metadata.max.bytes", kind: intFrom(1), def: "4194304",
 		doc: "Most that a member may send of subscriptions when it joins."},
 	{name: "group.coordinator.max.bytes", kind: longFrom(1),
-		doc: "Memory for groups, their members and their offsets. Unset, a sixteenth of memory."},
+		doc: "Memory for groups, their members and their offsets. Unset, a sixteenth of broker.memory.bytes, or of 8 GiB."},
 	{name: "transaction.coordinator.max.bytes", kind: longFrom(1),
-		doc: "Memory for transactional ids and their open transactions. Unset, a thirty-second of memory."},
+		doc: "Memory for transactional ids and their open transactions. Unset, a thirty-second of broker.memory.bytes, or of 8 GiB."},
 	{name: "max.producer.ids.per.partition", kind: intFrom(1), def: "1000000",
 		doc: "A partition that remembers this many idempotent producers refuses new ones."},
 	{name: "max.producer.ids.per.broker", kind: intFrom(1),
-		doc: "Most idempotent producers remembered, added up over a broker's partitions. Unset, one for each 4 KiB of memory."},
+		doc: "Most idempotent producers remembered, added up over a broker's partitions. Unset, one for each 4 KiB of broker.memory.bytes, or of 8 GiB."},
 }
 
 // Limits bounds what clients can make a broker compute or keep.
@@ -61,7 +61,7 @@ type Limits struct {
 }
 
 func (r *reader) resolveLimits(b *Broker) error {
-	b.Limits = r.limits(cmp.Or(MemoryLimit(), assumedMemory))
+	b.Limits = r.limits(cmp.Or(b.MemoryBytes, assumedMemory))
 	return nil
 }
 
