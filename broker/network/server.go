@@ -119,13 +119,7 @@ func (s *Server) serve(conn *Conn) {
 				_ = tcp.SetLinger(-1)
 			}
 		}()
-		// A size that the system refuses leaves its own in place.
-		if n := s.limits.SocketSendBufferBytes; n > 0 {
-			_ = tcp.SetWriteBuffer(n)
-		}
-		if n := s.limits.SocketReceiveBufferBytes; n > 0 {
-			_ = tcp.SetReadBuffer(n)
-		}
+		s.tune(tcp)
 	}
 	defer context.AfterFunc(s.ctx, func() {
 		_ = raw.SetReadDeadline(time.Now())
