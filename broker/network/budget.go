@@ -84,6 +84,7 @@ func (c *claim) await(bytes int) error {
 	ctx, cancel := context.WithTimeout(c.conn.ctx, patience)
 	defer cancel()
 	home := c.home(int64(bytes))
+	c.conn.watchdog.awaited.Store(home)
 	c.conn.watchdog.begin(&c.conn.watchdog.queued)
 	err := home.take(ctx, int64(bytes))
 	c.conn.watchdog.queued.end()

@@ -13,12 +13,11 @@ type pool struct {
 	size    int64
 	used    atomic.Int64
 	waiting atomic.Int32
+	// turns counts the waiters that have been served.
+	turns atomic.Uint32
 
 	mu    sync.Mutex
 	queue list.List // of *waiter, oldest first
-	// Turns go to the oldest and the newest waiter alternately. Nobody starves,
-	// and nobody has to sit out a whole crowd that arrived first and stalls.
-	newestNext bool
 }
 
 type waiter struct {
@@ -76,10 +75,12 @@ func (p *pool) give(bytes int64) {
 	}
 }
 
+// grant serves the oldest and the newest waiter alternately. Nobody starves,
+// and nobody has to sit out a whole crowd that arrived first and stalls.
 func (p *pool) grant() {
 	for p.queue.Len() > 0 {
 		next := p.queue.Front()
-		if p.newestNext {
+		if p.turns.Load()%2 == 1 {
 			next = p.queue.Back()
 		}
 		w := next.Value.(*waiter)
@@ -87,7 +88,7 @@ func (p *pool) grant() {
 			return
 		}
 		p.leave(next)
-		p.newestNext = !p.newestNext
+		p.turns.Add(1)
 		close(w.granted)
 	}
 }

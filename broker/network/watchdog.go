@@ -3,6 +3,7 @@ package network
 import (
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"gregor/protocol"
@@ -68,11 +69,13 @@ type watchdog struct {
 	conn *Conn
 	// The connection is sending, is in a request that waits, or is waiting for memory.
 	sending, parked, queued spell
+	awaited                 atomic.Pointer[pool]
 	armed                   atomic.Bool
 
 	mu    sync.Mutex
 	timer *time.Timer
 	seen  [3]uint32
+	turns uint32 // of awaited, at the last look
 	pace  pace
 }
 
@@ -104,15 +107,17 @@ func (w *watchdog) look() {
 	if spells := [...]uint32{w.sending.Load(), w.parked.Load(), w.queued.Load()}; spells != w.seen {
 		w.seen, w.pace = spells, pace{}
 	}
-	queued := w.queued.active()
-	sending := w.sending.active()
-	if !sending && (c.held() == 0 || !queued && !w.parked.active()) {
+	sending, queued := w.sending.active(), w.queued.active()
+	if !sending && !queued && (!w.parked.active() || c.held() == 0) {
 		return
 	}
 	var err error
 	switch limit := c.server.limits.MaxResponseStall; {
+	case !sending && wasReset(c.raw):
+		err = syscall.ECONNRESET
 	case w.pace.observe(now, c.Sent(), c.held()):
 		w.pace.looks++ // the spell is up to one interval old
+	case queued && w.queueMoved(): // the broker is busy, and this is no stall
 	case !sending:
 		err = c.checkContention(&w.pace, "in a request that waits")
 	case now.Sub(w.pace.since) >= limit:
@@ -125,6 +130,12 @@ func (w *watchdog) look() {
 	} else if c.ctx.Err() == nil {
 		w.arm()
 	}
+}
+
+func (w *watchdog) queueMoved() bool {
+	before := w.turns
+	w.turns = w.awaited.Load().turns.Load()
+	return w.turns != before
 }
 
 func (w *watchdog) stop() {

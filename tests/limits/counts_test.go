@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -20,7 +21,7 @@ import (
 // Under the cap a request may have 125,000 elements.
 const (
 	manyElements    = 120_000
-	tooManyElements = 400_000
+	tooManyElements = 130_000
 )
 
 // list is a request cut open at one of its arrays, or at its tags.
@@ -93,7 +94,11 @@ func sendAbsurdCounts(t *testing.T, p *process) {
 	clients.SetLimit(32)
 	for _, l := range slices.Concat(oldest, newest) {
 		clients.Go(func() error {
-			for _, c := range [][2]int{{math.MaxInt32 - 1, 1}, {10_000 * len(l.element), 9999}, {tooManyElements, tooManyElements}} {
+			tooMany := tooManyElements
+			if len(l.element) == 4 && (strings.HasPrefix(l.name, "LeaderAndISR") || strings.HasPrefix(l.name, "UpdateMetadata")) {
+				tooMany *= 32 // so many replica ids count as one element
+			}
+			for _, c := range [][2]int{{math.MaxInt32 - 1, 1}, {10_000 * len(l.element), 9999}, {tooMany, tooMany}} {
 				if p.outcome(t, l.name, l.frame(c[0], c[1])) != nil {
 					t.Errorf("%s was answered, claiming %d elements and holding %d", l.name, c[0], c[1])
 				}

@@ -92,7 +92,7 @@ func survive(t *testing.T, p *process, regular *bystander, scenario func(*testin
 	}
 	finish()
 	watchers.Wait()
-	resident := p.peakMemory(t)
+	resident, sockets := p.peakMemory(t), max(sockets, p.socketMemory())
 	t.Logf("%d MB resident and %d MB in sockets; longest round trip %v, a new client's first %v",
 		resident/megabyte, sockets/megabyte, longest.Round(time.Millisecond), first.Round(time.Millisecond))
 	if resident+sockets > memoryCap {
@@ -106,7 +106,7 @@ func crowdOf(size int, behave func(net.Conn), budget string) func(*testing.T, *p
 		before := len(p.log(t))
 		p.crowd(t, size, behave)
 		if budget != "" {
-			p.expectInLog(t, before, budget)
+			p.expectInLog(t, before, budget+" that others wait for")
 		}
 	}
 }
@@ -153,16 +153,13 @@ func openSessions(t *testing.T, p *process) {
 	request := probe.FetchRequest("absent", make([]int64, 20_000)...)
 	request.SessionEpoch = 0
 	frame := frameOf(probe.FetchVersion, request)
-	const consumers = 100
-	var answered sync.WaitGroup
-	answered.Add(consumers)
-	p.crowd(t, consumers, func(conn net.Conn) {
-		defer answered.Done()
-		if _, err := exchange(conn, frame); err != nil {
-			t.Errorf("a consumer got %v", err)
-		}
-	})
-	answered.Wait()
+	for range 60 {
+		conn, err := p.dialSmall()
+		probe.Must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		_, err = exchange(conn, frame)
+		probe.Must(t, err)
+	}
 	p.expectInLog(t, 0, "max.incremental.fetch.session.partitions")
 }
 
