@@ -14,7 +14,7 @@ const (
 	ElementBytes = 512
 
 	sessionPartitionBytes = 1 << 10
-	connectionBytes       = 40 << 10
+	connectionBytes       = 48 << 10
 )
 
 var networkSettings = []setting{

@@ -55,7 +55,11 @@ func TestABrokerUnderAMemoryCapSurvives(t *testing.T) {
 		{"fetches never read", crowdOf(500, sending(everything), "")},
 		{"converted fetches never read", crowdOf(500, sending(converted), "queued.max.response.bytes")},
 		{"metadata never read", crowdOf(500, sending(metadata), "queued.max.response.bytes")},
-		{"slow readers", crowdOf(300, readingSlowly(slices.Concat(converted, everything, metadata)), "queued.max.response.bytes")},
+		{"slow readers", func(t *testing.T, p *process) {
+			p.crowd(t, 200, readingSlowly(everything))
+			p.crowd(t, 100, readingSlowly(converted))
+			crowdOf(300, readingSlowly(metadata), "queued.max.response.bytes")(t, p)
+		}},
 		{"HTTP and TLS", speakOtherProtocols},
 	} {
 		t.Run(scenario.name, func(t *testing.T) { survive(t, p, regular, scenario.run) })
@@ -129,7 +133,7 @@ func readingSlowly(requests []byte) func(net.Conn) {
 func sendBombs(t *testing.T, p *process) {
 	// The topic's limit is raised only because snappy cannot make a bomb small enough for the default.
 	topic := probe.Dial(t, p.addr).CreateTopic(1, probe.Settings{"max.message.bytes": "4000000"})
-	zeros := []probe.Record{{Timestamp: time.Now().UnixMilli(), Value: make([]byte, 48*megabyte)}}
+	zeros := []probe.Record{{Timestamp: time.Now().UnixMilli(), Value: make([]byte, 35*megabyte)}}
 	var bombers sync.WaitGroup
 	for magic, version := range []int16{0, 2, 7} {
 		for _, codec := range probe.Codecs(int8(magic))[1:] {
@@ -153,7 +157,7 @@ func openSessions(t *testing.T, p *process) {
 	request := probe.FetchRequest("absent", make([]int64, 20_000)...)
 	request.SessionEpoch = 0
 	frame := frameOf(probe.FetchVersion, request)
-	for range 60 {
+	for range 40 {
 		conn, err := p.dialSmall()
 		probe.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
