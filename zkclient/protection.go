@@ -150,9 +150,10 @@ func (s *Session) notOurs(path string, o owners) error {
 	denied := s.denied
 	var names []string
 	for _, owner := range o {
-		if owner.Scheme == "digest" {
+		switch owner.Scheme {
+		case "digest":
 			owner.ID, _, _ = strings.Cut(owner.ID, ":")
-		} else if owner.Scheme == "sasl" || owner.Scheme == "x509" {
+		case "sasl", "x509":
 			denied = denial("Gregor has only digest credentials, so first run Kafka's own zookeeper-security-migration.sh --zookeeper.acl unsecure, " +
 				"or see docs/zookeeper-security.md")
 		}

@@ -25,6 +25,7 @@ import (
 	"gregor/tools/cli/clitest"
 	"gregor/tools/client"
 	"gregor/tools/configs"
+	"gregor/tools/consumer"
 	"gregor/tools/topics"
 	"gregor/tools/zkmove"
 	"gregor/tools/zksecurity"
@@ -35,7 +36,10 @@ import (
 
 // Tools take their credentials from the environment, so the tests that give them some run one at a time.
 
-const zooKeeperLogin = "kafka:zk-password"
+const (
+	zooKeeperLogin   = "kafka:zk-password"
+	adminLoginModule = `org.apache.kafka.common.security.scram.ScramLoginModule required username="admin" password="admin-password";`
+)
 
 var (
 	settingACLs = map[string]string{"zookeeper.set.acl": "true", "zookeeper.digest.credentials": zooKeeperLogin}
@@ -44,7 +48,7 @@ var (
 	scramToItself = map[string]string{
 		"listeners": "SASL_PLAINTEXT://127.0.0.1:0", "security.inter.broker.protocol": "SASL_PLAINTEXT",
 		"sasl.enabled.mechanisms": "SCRAM-SHA-256", "sasl.mechanism.inter.broker.protocol": "SCRAM-SHA-256",
-		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": `org.apache.kafka.common.security.scram.ScramLoginModule required username="admin" password="admin-password";`,
+		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": adminLoginModule,
 		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "super.users": "User:admin",
 	}
 )
@@ -223,6 +227,11 @@ func TestFirstUserOfAnEmbeddedBroker(t *testing.T) {
 	addUserByZooKeeper(t, "embedded:"+dir, "alice").OK(t)
 	clitest.Run(t, acls.Command(), "", "--authorizer-properties", "zookeeper.connect=embedded:"+dir, "--add", "--allow-principal", "User:alice", "--producer", "--topic", "second").OK(t)
 	createsTopic(t, b.Addr(), "second", asSCRAMUser("alice"))
+
+	consume := []string{"--zookeeper", "embedded:" + dir, "--topic", "second", "--from-beginning", "--max-messages", "1"}
+	clitest.Run(t, consumer.Command(), "", consume...).Fails(t, "security.protocol")
+	login := securitytest.File(t, []byte("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-256\nsasl.jaas.config="+adminLoginModule))
+	probe.Equal(t, "consumed", clitest.Run(t, consumer.Command(), "", append(consume, "--consumer.config", login)...).OK(t), "null\n")
 }
 
 func TestPrivateStoreStaysClosedWhereverItGoes(t *testing.T) {

@@ -26,16 +26,17 @@ func FindBrokers(ctx context.Context, session *zkclient.Session, properties *cli
 	if len(brokers) == 0 {
 		return errors.New("no broker is registered in ZooKeeper; start one, or add the cluster's /chroot to --zookeeper")
 	}
+	wanted := strings.ToUpper(properties.String("security.protocol", "PLAINTEXT"))
 	var addresses []string
 	for _, broker := range brokers {
 		for _, endpoint := range broker.Endpoints {
-			if endpoint.SecurityProtocol == "PLAINTEXT" {
+			if endpoint.SecurityProtocol == wanted {
 				addresses = append(addresses, endpoint.Address())
 			}
 		}
 	}
 	if len(addresses) == 0 {
-		return errors.New("no broker has a PLAINTEXT listener, which --zookeeper needs; add one")
+		return fmt.Errorf("no broker has a %q listener; set security.protocol in the client properties", wanted)
 	}
 	properties.Set("bootstrap.servers", strings.Join(addresses, ","))
 	return nil

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// SecretFile, beside StoreFile, makes every server on that store private. It holds a user:password.
+	// SecretFile makes every server on the store beside it private. It holds a user:password.
 	SecretFile = "zookeeper.secret"
 	// addressFile says where the server that has the store locked is listening.
 	addressFile = "zookeeper.address"
