@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"encoding/binary"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -77,4 +79,30 @@ func (s *scale) structure(fields shape) {
 			s.textBytes += tagInflation * len(s.Span(int(s.Uvarint())))
 		}
 	}
+}
+
+// WeighUsualProduce is a shortcut for the commonest frame: a Produce for one partition, with a name
+// of ordinary length and outside a transaction. It reports false for any other, which needs Weigh.
+// The rest of such a frame needs no look, since ProduceRequest allocates by no other count.
+func WeighUsualProduce(frame []byte) (weight int, ok bool) {
+	const clientIDAt, acksAndTimeout, topicAndPartition = prefixBytes + 4, 6, 2
+	if len(frame) < clientIDAt+2 || frame[SizeBytes]|frame[SizeBytes+1]|frame[SizeBytes+2] != 0 {
+		return 0, false
+	}
+	version, clientID := int16(frame[SizeBytes+3]), max(0, int(int16(binary.BigEndian.Uint16(frame[clientIDAt:]))))
+	b := frame[min(len(frame), clientIDAt+2+clientID):]
+	// Both encodings have no transactional id, one topic, the length of its name in a last byte, the name and one partition.
+	noID, oneTopic, onePartition, lengthBias := "\xff\xff", "\x00\x00\x00\x01\x00", "\x00\x00\x00\x01", 0
+	if version >= apis[kmsg.Produce].firstFlexible {
+		noID, oneTopic, onePartition, lengthBias = "\x00\x00", "\x02", "\x02", 1 // after no tags in the header
+	}
+	lengthAt := len(noID) + acksAndTimeout + len(oneTopic)
+	if version < 3 || !hasAt(b, 0, noID) || !hasAt(b, lengthAt-len(oneTopic), oneTopic) || len(b) <= lengthAt || b[lengthAt] >= textPerElement {
+		return 0, false
+	}
+	return topicAndPartition, hasAt(b, lengthAt+1+max(0, int(b[lengthAt])-lengthBias), onePartition)
+}
+
+func hasAt(b []byte, at int, want string) bool {
+	return at+len(want) <= len(b) && string(b[at:at+len(want)]) == want
 }

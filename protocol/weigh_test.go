@@ -160,3 +160,29 @@ func TestWhatIsCostlyToDescribeIsDescribedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestTheShortcutForProduceAgreesWithItsDecoder(t *testing.T) {
+	var decoded ProduceRequest
+	for version := int16(3); version <= LookupAPI(kmsg.Produce).MaxVersion; version++ {
+		usual := kmsg.NewRequestFormatter(kmsg.FormatterClientID("c")).AppendRequest(nil, &kmsg.ProduceRequest{Version: version, Topics: []kmsg.ProduceRequestTopic{
+			{Topic: "ab", Partitions: make([]kmsg.ProduceRequestTopicPartition, 1)},
+		}}, 1)
+		if weight, ok := WeighUsualProduce(usual); weight != 2 || !ok {
+			t.Errorf("v%d: got %d, %v", version, weight, ok)
+		}
+		// Whichever byte is changed, the zeros after the frame must not become more partitions.
+		for at := prefixBytes; at < len(usual); at++ {
+			for value := range 256 {
+				frame := slices.Concat(usual, make([]byte, 3000))
+				frame[at] = byte(value)
+				WeighUsualProduce(frame[:at+1])
+				request, err := ParseRequest(frame)
+				if _, ok := WeighUsualProduce(frame); ok && err == nil {
+					if _ = decoded.Decode(request); len(decoded.Partitions) > 1 {
+						t.Fatalf("v%d: % x has %d partitions", version, frame[:len(usual)], len(decoded.Partitions))
+					}
+				}
+			}
+		}
+	}
+}

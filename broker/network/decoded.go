@@ -21,6 +21,9 @@ func (c *Conn) weigh(frame []byte) (int, error) {
 	if c.stage == BareTokens {
 		return 0, nil
 	}
+	if elements, ok := protocol.WeighUsualProduce(frame); ok {
+		return elements * conf.ElementBytes, nil
+	}
 	request, err := protocol.ParseRequest(frame)
 	if err != nil {
 		return 0, nil //nolint:nilerr // the handler finds it again, and answers if there is an answer to it
