@@ -4,7 +4,9 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,6 +88,25 @@ func TestRefusedBrokerIsExplainedOnceAndNotTakenForDead(t *testing.T) {
 			probe.Equal(t, "passwords in the log", logged(log, "-secret"), nil)
 		})
 	}
+}
+
+func TestWatcherThatIsCutOffForItsSilenceEvictsOnlyTheDead(t *testing.T) {
+	t.Parallel()
+	var dials atomic.Int32
+	log := new(test.Hook)
+	cluster := brokertest.Start(t, brokertest.Options{
+		Brokers: 2, Listeners: []string{"SSL"}, LogHook: log,
+		Settings: merged(quick, securitytest.NewAuthority(t, "ca").Settings("broker"), probe.Settings{"connections.max.authentication.ms": "1000"}),
+		Wrap: func(_, _ int32, conn net.Conn) net.Conn {
+			dials.Add(1)
+			return conn
+		},
+	})
+	settled := dials.Load()
+	probe.Eventually(t, "both watchers have been cut off and have dialled again", func() bool { return dials.Load() >= settled+4 })
+	probe.Equal(t, "evictions", logged(log, "Evicted"), nil)
+	cluster.Crash(1)
+	awaitLogged(t, log, "Evicted broker 1")
 }
 
 func TestBrokerRecoversOnceItHasAPasswordAndAnACL(t *testing.T) {
