@@ -243,18 +243,19 @@ func TestTheDefaultsOfTheFileApplyToEachClientID(t *testing.T) {
 func TestThrottledConnectionsHoldNoSharedMemoryAndDoNotDelayAStop(t *testing.T) {
 	t.Parallel()
 	// With little patience for stalls, a connection that held memory which another wants would be cut off.
-	settings := probe.Settings{"queued.max.request.bytes": "1048576", "socket.request.max.bytes": "500000", "connections.max.contended.stall.ms": "500"}
+	settings := probe.Settings{"queued.max.request.bytes": "1048576", "socket.request.max.bytes": "1000000", "connections.max.contended.stall.ms": "500"}
 	c := startLimited(t, settings, probe.Settings{"producer_byte_rate": trickle})
 	var conns []namedConn
 	var unread []probe.Call
 	for range 40 {
 		conn := c.dialLimited()
 		conn.ask(3, kmsg.NewPtrApiVersionsRequest())
-		calls := conn.send(7, c.produce(1), c.produce(1))
+		// The first leaves room in its buffer, so the second is read ahead.
+		calls := conn.send(7, probe.ProduceRequest(1, c.topic, quotaBatch(33_000)), c.produce(1))
 		wantThrottle(t, conn.Receive(calls[0]), longThrottle)
 		conns, unread = append(conns, conn), append(unread, calls[1])
 	}
-	probe.Code(t, "Produce", c.Dial(t).TryProduce(7, c.topic, quotaBatch(400_000)).ErrorCode, nil)
+	probe.Code(t, "Produce", c.Dial(t).TryProduce(7, c.topic, quotaBatch(900_000)).ErrorCode, nil)
 	conns[0].ExpectSilence()
 	c.lift()
 	for i, conn := range conns {
