@@ -113,7 +113,7 @@ var (
 func Start(ctx context.Context, settings *conf.Broker, options Options) (*Broker, error) {
 	began := time.Now()
 	options = options.withDefaults()
-	b := &Broker{settings: *settings, options: options, logger: options.Logger, abandoned: make(chan struct{}), done: make(chan struct{})}
+	b := &Broker{settings: *settings, options: options, logger: options.Logger, logins: api.NewLogins(), abandoned: make(chan struct{}), done: make(chan struct{})}
 	b.settings.Listeners, b.settings.AdvertisedListeners = slices.Clone(settings.Listeners), slices.Clone(settings.AdvertisedListeners)
 	b.life, b.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	keepAlive := context.AfterFunc(ctx, func() { b.end(context.Cause(ctx)) })
@@ -136,9 +136,6 @@ func Start(ctx context.Context, settings *conf.Broker, options Options) (*Broker
 func (b *Broker) start(fsys vfs.FS) error {
 	ctx := b.life
 	err := b.loadCertificates()
-	if err == nil {
-		err = b.prepareLogins()
-	}
 	if err == nil {
 		err = b.lockLogDirs(fsys)
 	}

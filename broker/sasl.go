@@ -1,12 +1,5 @@
 package broker
 
-import "gregor/broker/api"
-
-// prepareLogins fills in b.logins, before the credentials are loaded.
-func (b *Broker) prepareLogins() error {
-	b.logins = api.NewLogins()
-	return nil
-}
 
 // setCredentials takes the SCRAM credentials from a user's config, which is empty if it was removed.
 func (b *Broker) setCredentials(user string, config map[string]string) {

@@ -1,3 +1,6 @@
+// Java takes certificates with negative serial numbers, and the truststores of older JDKs have one.
+//go:debug x509negativeserial=1
+
 // Command gregor is the broker and every tool in bin/.
 package main
 
