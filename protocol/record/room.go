@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"gregor/conf"
 )
@@ -23,46 +20,24 @@ const roomSlack = zstdMaxBlockBytes + 4<<10
 type floor struct {
 	size  int
 	taken chan struct{}
-	// idle is nil where memory is mapped for each use. The collector neither counts nor keeps that.
-	idle *sync.Pool
+	// idle has the memory of rooms that nobody is in.
+	idle interface {
+		get(size int) *space
+		put(*space)
+	}
 }
 
 var floors = func() []floor {
 	cores := min(max(runtime.GOMAXPROCS(0), 2), 16)
 	return []floor{
-		{1 << 20, make(chan struct{}, 2*cores), new(sync.Pool)},
-		{8 << 20, make(chan struct{}, cores), new(sync.Pool)},
-		{32 << 20, make(chan struct{}, (cores+3)/4), nil},
-		{conf.MaxDecompressedBatchBytes, make(chan struct{}, 1), nil},
+		{1 << 20, make(chan struct{}, 2*cores), new(heapSpaces)},
+		{8 << 20, make(chan struct{}, cores), new(heapSpaces)},
+		{32 << 20, make(chan struct{}, (cores+3)/4), new(mappedSpaces)},
+		{conf.MaxDecompressedBatchBytes, make(chan struct{}, 1), new(mappedSpaces)},
 	}
 }()
 
-// space is the memory of a room.
-type space struct {
-	whole  []byte
-	mapped bool
-}
-
-func (f *floor) get() *space {
-	if f.idle != nil {
-		if s, ok := f.idle.Get().(*space); ok {
-			return s
-		}
-	} else if whole, err := unix.Mmap(-1, 0, f.size+roomSlack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err == nil {
-		return &space{whole, true}
-	}
-	return &space{whole: make([]byte, f.size+roomSlack)}
-}
-
-func (f *floor) put(s *space) {
-	switch {
-	case s == nil:
-	case s.mapped:
-		_ = unix.Munmap(s.whole) // It fails only for what was never mapped.
-	case f.idle != nil:
-		f.idle.Put(s)
-	}
-}
+func (f *floor) get() *space { return f.idle.get(f.size + roomSlack) }
 
 // errCrowded says that decompression must start again, after a wait for the room that is wanted.
 var errCrowded = errors.New("no larger room is free")
@@ -97,8 +72,10 @@ func (r *room) occupy() {
 
 func (r *room) leave() {
 	if r.floor != nil {
-		r.floor.put(r.main)
-		r.floor.put(r.second)
+		if r.second != nil {
+			r.floor.idle.put(r.second)
+		}
+		r.floor.idle.put(r.main)
 		<-r.floor.taken
 	}
 	*r = room{limit: r.limit}

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sys/unix"
 
 	"gregor/conf"
 )
@@ -138,4 +140,19 @@ func TestConversionOfAHugeBatchComesInParts(t *testing.T) {
 	if len(first) != conf.MaxConvertedFetchBytes>>20 || len(first)+len(rest) != len(records) || rest[0].Offset != int64(len(first)) {
 		t.Errorf("%d records came first, and then %d", len(first), len(rest))
 	}
+}
+
+func TestMemoryOfALargeRoomIsGivenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var spaces mappedSpaces
+		first := spaces.get(1 << 20)
+		if spaces.put(first); spaces.get(1<<20) != first {
+			t.Error("the mapping was not used again")
+		}
+		spaces.put(first)
+		time.Sleep(mappingLife)
+		if synctest.Wait(); unix.Munmap(first.whole) == nil {
+			t.Error("it is still mapped")
+		}
+	})
 }

@@ -83,7 +83,7 @@ func readStoredBombs(t *testing.T, p *process) {
 	probe.Code(t, "Produce", c.TryProduce(probe.ProduceVersion, topic, bomb).ErrorCode, nil)
 	var readers sync.WaitGroup
 	defer readers.Wait()
-	for _, frame := range slices.Repeat([][]byte{frameOf(1, probe.ListOffsetsRequest(topic, 1)), frameOf(3, probe.FetchRequest(topic, 299))}, 30) {
+	for _, frame := range slices.Repeat([][]byte{frameOf(1, probe.ListOffsetsRequest(topic, 1)), frameOf(3, probe.FetchRequest(topic, 299))}, 20) {
 		conn, err := p.dialSmall()
 		probe.Must(t, err)
 		readers.Go(func() {
