@@ -44,7 +44,7 @@ func (c *Conn) checkContention(p *pace, doing string) error {
 	}
 	for _, claim := range []*claim{&c.frames, &c.decoded, &c.responses} {
 		if claim.contended() {
-			return protocol.PastLimit("connections.max.contended.stall.ms", "it stalled %s, with %d bytes of %s that others wait for", doing, claim.held(), claim.setting)
+			return protocol.PastLimit(claim.setting, "it stalled %s for connections.max.contended.stall.ms, with %d bytes that others wait for", doing, claim.held())
 		}
 	}
 	return nil

@@ -20,6 +20,9 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 	if probe.Must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)); files.Cur < 16_384 {
 		t.Skipf("a limit of %d open files is too low", files.Cur)
 	}
+	if ranWithoutRace(t) {
+		return
+	}
 	t.Run("plaintext", func(t *testing.T) {
 		p := startProcess(t, "PLAINTEXT", nil)
 		holdIdle(t, p, 200*megabyte, func(conn net.Conn) net.Conn { return conn })

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,16 +38,34 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// goCommand builds as the Makefile does, so that it shares the build cache.
+func goCommand(verb string, args ...string) *exec.Cmd {
+	command := exec.Command("go", append([]string{verb, "-race=false", "-trimpath", "-buildvcs=false"}, args...)...)
+	command.Env = append(command.Environ(), "CGO_ENABLED=0")
+	return command
+}
+
 // gregor is built without the race detector, which would multiply its memory.
 var gregor = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, "gregor")
-	build := exec.Command("go", "build", "-race=false", "-trimpath", "-buildvcs=false", "-o", path, "gregor/tools/gregor")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
+	if out, err := goCommand("build", "-o", path, "gregor/tools/gregor").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, out)
 	}
 	return path, nil
 })
+
+// ranWithoutRace runs the test again without the race detector, if that is on. It has
+// nothing to find in clients of another process, and makes them ten times slower.
+func ranWithoutRace(t *testing.T) bool {
+	if info, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return false
+	}
+	out, err := goCommand("test", "-count=1", "-vet=off", "-v", "-run=^"+t.Name()+"$", ".").CombinedOutput()
+	if t.Logf("%s", out); err != nil {
+		t.Error(err)
+	}
+	return true
+}
 
 // process is a broker that has been told of the memory cap. Nothing enforces
 // the cap, which would take privileges: the tests check what the broker took.
@@ -62,12 +82,13 @@ func startProcess(t *testing.T, protocol string, settings probe.Settings) *proce
 	binary, err := gregor()
 	probe.Must(t, err)
 	home := t.TempDir()
-	properties := fmt.Sprintf("listeners=%s://127.0.0.1:0\nlog.dirs=data\nzookeeper.connect=embedded\nzookeeper.embedded.listen=127.0.0.1:0\n", protocol)
+	properties := fmt.Sprintf("listeners=%s://127.0.0.1:0\nlog.dirs=%s\nzookeeper.connect=embedded\nzookeeper.embedded.listen=127.0.0.1:0\n",
+		protocol, filepath.Join(home, "data"))
 	for key, value := range settings {
 		properties += key + "=" + value + "\n"
 	}
 	file := filepath.Join(home, "server.properties")
-	probe.Must(t, os.WriteFile(file, []byte(strings.Replace(properties, "=data", "="+filepath.Join(home, "data"), 1)), 0o600))
+	probe.Must(t, os.WriteFile(file, []byte(properties), 0o600))
 
 	p := &process{Cmd: capped(t, binary, "server-start", file), logPath: filepath.Join(home, "server.log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)

@@ -21,6 +21,9 @@ import (
 
 // One broker with default settings goes through every scenario, so each begins with what the others left behind.
 func TestABrokerUnderAMemoryCapSurvives(t *testing.T) {
+	if ranWithoutRace(t) {
+		return
+	}
 	p := startProcess(t, "PLAINTEXT", nil)
 	admin := probe.Dial(t, p.addr)
 	full, wide := admin.CreateTopic(1, nil), admin.CreateTopic(2000, nil)
@@ -110,7 +113,7 @@ func crowdOf(size int, behave func(net.Conn), budget string) func(*testing.T, *p
 		before := len(p.log(t))
 		p.crowd(t, size, behave)
 		if budget != "" {
-			p.expectInLog(t, before, budget+" that others wait for")
+			p.expectInLog(t, before, "that others wait for ("+budget)
 		}
 	}
 }
