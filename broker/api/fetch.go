@@ -76,7 +76,7 @@ func (s *session) serveFetch(raw protocol.Request) error {
 		refusal := refuseFollower(&f.request)
 		refusal.ThrottleMillis = int32(s.throttle.chargeTime().Milliseconds())
 		s.conn.WriteFetch(raw.CorrelationID, refusal)
-		return nil
+		return nil //nolint:nilerr // the response carries it
 	}
 	if err := s.limitFetchSession(named, follower); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (s *session) serveFetch(raw protocol.Request) error {
 func (s *session) answerFetch() (err error) {
 	f := &s.fetch
 	if f.response.Code != protocol.None {
-		return nil
+		return nil //nolint:nilerr // the response carries it
 	}
 	for i := range f.request.Topics {
 		topic := &f.request.Topics[i]
