@@ -49,7 +49,7 @@ func BenchmarkIndex(b *testing.B) {
 func BenchmarkZooKeeper(b *testing.B) {
 	for _, resources := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(resources), func(b *testing.B) {
-			session, ctx := connect(b, zktest.Apache(b)), b.Context()
+			session, ctx := connect(b, zktest.Embedded(b)), b.Context()
 			writer, _ := unloaded(false)
 			must(b, writer.Create(ctx, session, many(resources))...)
 			must(b, writer.feed.Purge(ctx), writer.feed.Purge(ctx), writer.CatchUp(ctx, session))

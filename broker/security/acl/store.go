@@ -13,7 +13,7 @@ import (
 
 // tidyInterval is how long a notice stays at least, and how often an unreadable znode is tried again.
 // Each change costs every broker a listing of the notices, and one that misses a notice only has to read everything.
-const tidyInterval = 10 * time.Second
+const tidyInterval = 30 * time.Second
 
 // Store is a copy of the ACLs in ZooKeeper, and the way to change them. It is safe for concurrent use.
 type Store struct {
