@@ -170,7 +170,7 @@ func oversizedACLsFailAlone(t *testing.T, z *tree) {
 	for i := range 600 {
 		want[topicResource(fmt.Sprint(i))] = mayRead("alice")
 	}
-	session, resources := z.connect(), append(slices.Collect(maps.Keys(want)), topicResource("huge"))
+	session, resources := z.connect(), slices.AppendSeq([]zkclient.ACLResource{topicResource("huge")}, maps.Keys(want))
 	failed := session.EditACLs(z.ctx, resources, func(r zkclient.ACLResource, _ []zkclient.ACLEntry) []zkclient.ACLEntry {
 		if r.Name == "huge" {
 			return mayRead(strings.Repeat("x", 1<<20))

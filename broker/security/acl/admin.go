@@ -77,7 +77,7 @@ func (s *Store) Delete(ctx context.Context, session *zkclient.Session, filters [
 	selectors := map[Resource][]int{}
 	for i, filter := range filters {
 		var listings []Listing
-		if deletions[i].Err = behind; behind == nil {
+		if deletions[i].Err = cmp.Or(behind, ctx.Err()); deletions[i].Err == nil {
 			listings, deletions[i].Err = s.Describe(filter)
 		}
 		for _, listing := range listings {
