@@ -184,8 +184,11 @@ func TestACLEditsThroughSeveralBrokersAndToolsAreAllKept(t *testing.T) {
 	}
 	editors.Wait()
 	for _, id := range cluster.IDs() {
-		stored, _ := sendDescribeACLs(probe.Broker{Cluster: cluster, ID: id}.Dial(t), 2, anyACL)
-		probe.Equal(t, "what is stored", stored, "abcdefghijkl")
+		conn := probe.Broker{Cluster: cluster, ID: id}.Dial(t)
+		probe.Eventually(t, "the broker has every addition and none that was removed", func() bool {
+			stored, _ := sendDescribeACLs(conn, 2, anyACL)
+			return stored == "abcdefghijkl"
+		})
 	}
 }
 

@@ -66,16 +66,9 @@ func (o *options) withCluster(work func(context.Context, cluster) error) error {
 			func(ctx context.Context, c *client.Client) error { return work(ctx, brokers{c}) },
 			func(ctx context.Context, session *zkclient.Session) error { return work(ctx, newZooKeeper(session)) })
 	}
-	if err := run(); !errors.Is(err, zkclient.ErrNoChroot) || !o.given("add") {
-		return err
+	if o.given("add") {
+		return o.target.CreatingChroot(run)
 	}
-	connect := o.cmd.Flags().Lookup("zookeeper").Value.String()
-	session, err := client.ConnectZooKeeperCreating(o.cmd.Context(), connect)
-	if err != nil {
-		return err
-	}
-	session.Close()
-	cli.Warn(o.cmd, "created the chroot of %s; these ACLs apply only to brokers with that zookeeper.connect", connect)
 	return run()
 }
 
