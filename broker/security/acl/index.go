@@ -1,11 +1,11 @@
 package acl
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -37,10 +37,10 @@ func subjects(client security.Client) [4]subject {
 type subject struct{ principal, host string }
 
 func (s subject) compare(e *Entry) int {
-	if order := cmp.Compare(s.principal, e.Principal); order != 0 {
+	if order := strings.Compare(s.principal, e.Principal); order != 0 {
 		return order
 	}
-	return cmp.Compare(s.host, e.Host)
+	return strings.Compare(s.host, e.Host)
 }
 
 // add takes in rules, which may be nil.
