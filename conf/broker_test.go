@@ -75,14 +75,21 @@ func wantNotices(t *testing.T, got []Notice, want ...Notice) {
 	}
 }
 
+// withoutAreas drops the parts that have tests of their own.
+func withoutAreas(b Broker) Broker {
+	var none Broker
+	b.given, b.NetworkLimits, b.Limits, b.Quotas = nil, none.NetworkLimits, none.Limits, none.Quotas
+	b.SSL, b.SASL = none.SSL, none.SASL
+	return b
+}
+
 func TestDefaults(t *testing.T) {
 	b, err := New(map[string]string{"log.dirs": "/data", "zookeeper.connect": "zk"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.given = nil
 	everywhere := []Listener{{"PLAINTEXT", "PLAINTEXT", "", 9092}}
-	wantEqual(t, *b, Broker{
+	wantEqual(t, withoutAreas(*b), Broker{
 		ID: -1, IDGeneration: true, ReservedMaxID: 1000, LogDirs: []string{"/data"},
 		Listeners: everywhere, AdvertisedListeners: everywhere, InterBrokerListener: "PLAINTEXT",
 		ZooKeeper: ZooKeeper{
@@ -91,10 +98,8 @@ func TestDefaults(t *testing.T) {
 		AutoCreateTopics: true, NumPartitions: 1,
 		OffsetsTopic: InternalTopic{50, 0, 100 << 20}, TransactionTopic: InternalTopic{50, 0, 100 << 20},
 		RetentionCheckInterval: 5 * time.Minute, CheckpointInterval: 5 * time.Second, ProducerIDExpiration: 24 * time.Hour,
-		NetworkLimits: NetworkLimits{ConnectionsMaxIdle: 10 * time.Minute, MaxRequestBytes: 100 << 20, QueuedMaxRequestBytes: 256 << 20, FetchMaxBytes: 55 << 20,
-			SocketSendBufferBytes: -1, SocketReceiveBufferBytes: -1},
 		Replication:  Replication{10 * time.Second, 1, 500 * time.Millisecond, 1 << 20, 10 << 20, time.Second, 30 * time.Second},
-		Groups:       Groups{6 * time.Second, 30 * time.Minute, 3 * time.Second, math.MaxInt32, 4096, 5 * time.Second, 168 * time.Hour, 10 * time.Minute},
+		Groups:       Groups{6 * time.Second, 30 * time.Minute, 3 * time.Second, 10_000, 4096, 5 * time.Second, 168 * time.Hour, 10 * time.Minute},
 		Transactions: Transactions{15 * time.Minute, 168 * time.Hour, time.Hour}, Cleaner: Cleaner{1, 15 * time.Second, 128 << 20, math.MaxFloat64},
 		ControlledShutdown: true, AutoLeaderRebalance: true, LeaderImbalanceCheckInterval: 5 * time.Minute,
 	})
@@ -161,9 +166,8 @@ func TestEveryFieldFollowsItsKey(t *testing.T) {
 		log.cleaner.backoff.ms=44
 		log.cleaner.dedupe.buffer.size=45
 		log.cleaner.io.max.bytes.per.second=4.6e1`)
-	b.given = nil
 	const ms = time.Millisecond
-	wantEqual(t, *b, Broker{
+	wantEqual(t, withoutAreas(*b), Broker{
 		Replication: Replication{24 * ms, 25, 26 * ms, 27, 28, 29 * ms, 30 * ms}, LeaderImbalanceCheckInterval: 31 * time.Second,
 		Groups:       Groups{32 * ms, 33 * ms, 34 * ms, 35, 36, 37 * ms, 38 * time.Minute, 39 * ms},
 		Transactions: Transactions{40 * ms, 41 * ms, 42 * ms}, Cleaner: Cleaner{43, 44 * ms, 45, 46},
@@ -174,7 +178,6 @@ func TestEveryFieldFollowsItsKey(t *testing.T) {
 		DeleteTopics: true, NumPartitions: 5, DefaultReplicationFactor: 6,
 		OffsetsTopic: InternalTopic{7, 8, 90}, TransactionTopic: InternalTopic{10, 11, 120}, TransactionMinISR: 13,
 		RetentionCheckInterval: 14 * ms, CheckpointInterval: 15 * ms, ProducerIDExpiration: 16 * ms, RecoveryThreadsPerDir: 17,
-		NetworkLimits: NetworkLimits{MaxRequestBytes: 19, QueuedMaxRequestBytes: 20, FetchMaxBytes: 2100, SocketSendBufferBytes: 22, SocketReceiveBufferBytes: 23},
 	})
 }
 
@@ -253,7 +256,7 @@ func TestBadSettingsStopTheStart(t *testing.T) {
 		"listener.name.x.principal.builder.class=com.example": {"principals"},
 		"sasl.enabled.mechanisms=PLAIN, GSSAPI":               {"Kerberos"},
 		"sasl.kerberos.service.name=kafka":                    {"Kerberos"},
-		"security.inter.broker.protocol=SSL":                  {"only PLAINTEXT"},
+		"security.inter.broker.protocol=SSL":                  {"not advertised"},
 		"zookeeper.set.acl=True":                              {"znodes"},
 		"zookeeper.ssl.client.enable=true":                    {"TLS"},
 		"remote.log.storage.system.enable=true":               {"tiered"},
@@ -275,7 +278,7 @@ func TestNotices(t *testing.T) {
 		num.network.threads=3
 		num.partitions=1
 		num.partitions=2
-		zookeeper.set.acl=false
+		zookeeper.ssl.client.enable=false
 		broker.rack=a # first row
 		listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=x
 		log.cleanup.policy=
@@ -289,9 +292,9 @@ func TestNotices(t *testing.T) {
 		Notice{true, "the default for all topics is log.retention.ms"},
 		Notice{true, "the comment is part of the value"},
 		Notice{false, "(JVM tuning): num.io.threads, num.network.threads"},
-		Notice{false, "zookeeper.set.acl"},
-		Notice{false, "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config"},
+		Notice{false, "zookeeper.ssl.client.enable"},
 		Notice{true, `log.dir="/old": ignored, because log.dirs is set`},
+		Notice{true, "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config is ignored, because it names none of the listeners"},
 		Notice{true, "retention deletes nothing"},
 	)
 	wantEqual(t, b.NumPartitions, 2)
@@ -351,7 +354,7 @@ func TestVariablesThatAreNotSettings(t *testing.T) {
 	wantEqual(t, b.Listeners[0].Port, 9092)
 
 	b = mustLoad(t, "", "KAFKA_CREATE_TOPICS=a:1:1", "KAFKA_OPTS=-Djava.security.auth.login.config=/jaas")
-	wantNotices(t, b.Notices, Notice{true, "KAFKA_OPTS: the JAAS file is not read"}, Notice{true, "KAFKA_CREATE_TOPICS: unknown"})
+	wantNotices(t, b.Notices, Notice{true, "KAFKA_CREATE_TOPICS: unknown"}, Notice{true, "the JAAS file in KAFKA_OPTS: cannot read"})
 }
 
 func TestCommentedPathThatKafkaCreated(t *testing.T) {
@@ -375,5 +378,5 @@ func TestHugeValuesDoNotOverflow(t *testing.T) {
 	if year := 365 * 24 * time.Hour; 2*b.ConnectionsMaxIdle < 100*year {
 		t.Errorf("never became %v", b.ConnectionsMaxIdle)
 	}
-	wantEqual(t, b.QueuedMaxRequestBytes, 2147483647)
+	wantEqual(t, b.MaxRequestBytes, 2147483647)
 }

@@ -47,7 +47,7 @@ func TestDescribeBroker(t *testing.T) {
 		"delete.topic.enable":           "false 5 1 delete.topic.enable=false/5",
 		"log.retention.ms":              "null 5 5 log.retention.minutes=5/4 log.retention.hours=168/5",
 		"ssl.key.password":              "null 4 9 ssl.key.password=null/4",
-		"inter.broker.protocol.version": "0.11.0-IV2 4 2 inter.broker.protocol.version=0.11.0-IV2/4",
+		"inter.broker.protocol.version": "2.8-IV1 4 2 inter.broker.protocol.version=2.8-IV1/4",
 	})
 }
 
