@@ -98,8 +98,7 @@ func serve(t *testing.T, interBroker bool, given ...settings) server {
 	go func() {
 		for raw, err := port.Accept(); err == nil; raw, err = port.Accept() {
 			if conn := raw.(*tls.Conn); conn.Handshake() == nil {
-				shown := append(conn.ConnectionState().PeerCertificates, nil)
-				principal, _ := l.Principal(shown[0])
+				principal, _ := l.Principal(append(conn.ConnectionState().PeerCertificates, nil)[0])
 				_, _ = io.WriteString(conn, string(principal))
 			}
 			raw.Close()

@@ -54,5 +54,5 @@ func explainPKCS12(store conf.Store, err error) error {
 	case strings.Contains(text, "data truncated"):
 		return errDamaged
 	}
-	return fmt.Errorf("it cannot be read as PKCS12 (%.200s)", err)
+	return fmt.Errorf("it cannot be read as PKCS12 (%.200w)", err)
 }
