@@ -18,7 +18,7 @@ func fullBatch(c *compacted) []byte {
 	zeros := conf.MaxDecompressedBatchBytes - len(tombstone) - framing
 	opening := binary.AppendVarint(append(binary.AppendVarint(nil, int64(zeros+framing-5)), "\x00\x00\x00\x06big"...), int64(zeros))
 
-	batch := append(c.batch(record.Header{ProducerID: noProducer, Codec: record.Zstd}, "a", "b")[:record.HeaderSize], "\x28\xb5\x2f\xfd\x00\x38"...)
+	batch := slices.Concat(c.batch(record.Header{ProducerID: noProducer, Codec: record.Zstd}, "a", "b")[:record.HeaderSize], []byte("\x28\xb5\x2f\xfd\x00\x38"))
 	block := func(kind, size int, content ...byte) {
 		word := size<<3 | kind
 		batch = slices.Concat(batch, []byte{byte(word), byte(word >> 8), byte(word >> 16)}, content)

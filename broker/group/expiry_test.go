@@ -49,7 +49,7 @@ func TestOffsetsExpireOnlyOnceNobodyHasUsedThemForTheRetentionTime(t *testing.T)
 		"client's time is to come":  {log: [][]byte{expiring(dawn.UnixMilli() + 1)}},
 		"client's time, but in use": {log: [][]byte{expiring(0), stable("consumer", reading("t"))}},
 		"rebalancing":               {log: [][]byte{committed(0), stable("consumer", reading("u"))}, then: func(g *group) { g.prepareRebalance("") }},
-		"about to get a member":     {log: [][]byte{committed(0), emptied(0)}, then: func(g *group) { g.invite(Join{}) }},
+		"about to get a member":     {log: [][]byte{committed(0), emptied(0)}, then: func(g *group) { _, _ = g.invite(Join{}) }},
 	} {
 		s := newLoader()
 		check(t, replay(s, test.log...))

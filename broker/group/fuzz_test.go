@@ -47,7 +47,7 @@ func FuzzRecords(f *testing.F) {
 			g.expired()
 			g.resume()
 			s.around.now = s.around.now.Add(1000 * time.Hour)
-			if g.tick(); g.state != Empty || g.roster.bytes != 0 {
+			if g.tick(); g.state != Empty || g.memberBytes != 0 {
 				t.Fatalf("a group that nobody talks to stays %v, with %d members", g.state, len(g.members))
 			}
 		}

@@ -48,8 +48,8 @@ type roster struct {
 	byInstance map[string]*member
 	// support counts the members that offer each protocol.
 	support map[string]int
-	// bytes is the members' weight.
-	bytes int
+	// memberBytes is their weight.
+	memberBytes int
 }
 
 func (r *roster) add(mb *member) {
@@ -86,12 +86,12 @@ func (r *roster) update(mb *member, id string, profile Profile) {
 }
 
 func (r *roster) assign(mb *member, assignment []byte) {
-	r.bytes += len(assignment) - len(mb.assignment)
+	r.memberBytes += len(assignment) - len(mb.assignment)
 	mb.assignment = assignment
 }
 
 func (r *roster) count(mb *member, change int) {
-	r.bytes += change * mb.weight()
+	r.memberBytes += change * mb.weight()
 	for _, p := range mb.Protocols {
 		if r.support[p.Name] += change; r.support[p.Name] == 0 {
 			delete(r.support, p.Name)

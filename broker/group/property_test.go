@@ -61,7 +61,7 @@ func (w *world) checkInvariants(insist func(holds bool, what string)) {
 			syncing++
 		}
 	}
-	insist(weight == w.roster.bytes+w.invitedBytes, "its memory is counted")
+	insist(weight == w.memberBytes+w.invitedBytes, "its memory is counted")
 	insist(len(w.byID) == len(w.members), "no former member can be found")
 	insist(joining+syncing == len(w.waiting), "each call that is owed a reply is held")
 	insist(len(w.waiting) == 0 || !w.rebalance.due.IsZero(), "every wait has a deadline")

@@ -47,7 +47,7 @@ func (o offset) weight() int { return offsetWeight + len(o.metadata) }
 func (p pendingOffset) weight() int { return p.offset.weight() + pendingWeight }
 
 func (g *group) weight() int {
-	return groupWeight + len(g.id) + len(g.protocolType) + g.roster.bytes + g.invitedBytes + g.offsetBytes
+	return groupWeight + len(g.id) + len(g.protocolType) + g.memberBytes + g.invitedBytes + g.offsetBytes
 }
 
 // growthByCommit returns how much committing these offsets adds.

@@ -108,7 +108,7 @@ func (r *room) reserve(size int) error {
 		return errCrowded
 	}
 	larger := f.get()
-	content := append(larger.whole[:0], r.bytes...)
+	content := larger.whole[:copy(larger.whole, r.bytes)]
 	r.leave()
 	r.floor, r.main, r.bytes = f, larger, content
 	return nil

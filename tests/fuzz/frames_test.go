@@ -98,7 +98,7 @@ func elements(v reflect.Value, withoutNumbers bool) (count int) {
 		for _, value := range v.Fields() {
 			count += elements(value, withoutNumbers)
 		}
-	case v.Kind() == reflect.Slice && v.Len() > 0 && !v.Index(0).CanUint() && !(withoutNumbers && v.Index(0).CanInt()):
+	case v.Kind() == reflect.Slice && v.Len() > 0 && !v.Index(0).CanUint() && (!withoutNumbers || !v.Index(0).CanInt()):
 		for i := range v.Len() {
 			count += 1 + elements(v.Index(i), withoutNumbers)
 		}
