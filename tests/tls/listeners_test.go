@@ -59,7 +59,7 @@ func TestRegistrationWithoutPlaintextHasNoHost(t *testing.T) {
 	s := startSecured(t, 1)
 	var got map[string]json.RawMessage
 	_, fields, _ := strings.Cut(run(t, zkshell.Command(), s.ZooKeeper()+" get /brokers/ids/0").OK(t), "{")
-	probe.Must(t, json.NewDecoder(strings.NewReader("{" + fields)).Decode(&got))
+	probe.Must(t, json.NewDecoder(strings.NewReader("{"+fields)).Decode(&got))
 	for field, want := range map[string]string{
 		"host": "null", "port": "-1", "listener_security_protocol_map": `{"BROKER":"SASL_SSL","CLIENT":"SASL_SSL"}`,
 		"endpoints": fmt.Sprintf(`["CLIENT://%s","BROKER://%s"]`, s.AddrsOf("CLIENT")[0], s.AddrsOf("BROKER")[0]),
