@@ -24,5 +24,6 @@ issues:
   max-same-issues: 0
 run:
   build-tags:
+    - compat
     - kafka
   allow-parallel-runners: true

@@ -6,7 +6,7 @@ CLUSTERFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run cluster test lint takeover fuzz bench clean
+.PHONY: build run cluster test lint takeover compat fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
@@ -25,7 +25,7 @@ test:
 	@sort -u build/left-out | sed 's/.*/Left out the tests that need &, which is not installed./'
 
 lint: $(LINT)
-	go vet -tags kafka ./...
+	go vet -tags kafka,compat ./...
 	GOOS=darwin go vet ./...
 	$(LINT) run ./...
 
@@ -35,6 +35,10 @@ $(LINT):
 # Gregor and Apache Kafka take turns on the same files, and refuse the same requests. Needs Java, Maven and Apache ZooKeeper.
 takeover:
 	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags kafka -timeout 30m $(TESTFLAGS) ./tests/takeover ./tests/access
+
+# Real, unchanged software against three brokers, one case at a time. Needs a JDK (17 or later) and Maven.
+compat:
+	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags compat -p 1 -timeout 60m $(TESTFLAGS) ./tests/compat/...
 
 # Every fuzz target, for FUZZTIME (5m) each. FUZZ picks some by name.
 fuzz:
