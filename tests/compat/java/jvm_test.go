@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,8 +23,6 @@ import (
 
 const (
 	newest, lastOf3 = "4.4.0", "3.9.1"
-	// connectors is the release of the file connectors and MirrorMaker.
-	connectors = "4.1.0"
 
 	// patience bounds every wait, and allows for a JVM that starts on a crowded machine.
 	patience = 4 * time.Minute
@@ -33,6 +32,8 @@ const (
 // logger writes to standard error, and needs no file of settings.
 var logger = apache.Artifact{Group: "org.slf4j", Name: "slf4j-simple", Version: "1.7.36"}
 
+var otherLoggers = regexp.MustCompile(`^(logback|slf4j-reload4j|slf4j-log4j12)-`)
+
 // software is a class path.
 type software []string
 
@@ -40,8 +41,12 @@ func fetch(t *testing.T, artifacts ...apache.Artifact) software {
 	t.Helper()
 	jars, err := apache.Fetch(t.Context(), jarCache, t.Output(), append(artifacts, logger)...)
 	probe.Must(t, err)
-	// Of several loggers, the first counts.
-	return software{filepath.Join(jars, logger.Name+"-"+logger.Version+".jar"), filepath.Join(jars, "*")}
+	all, err := filepath.Glob(filepath.Join(jars, "*.jar"))
+	probe.Must(t, err)
+	// Some bring a logger of their own, which would be silent or write among a program's results.
+	return slices.DeleteFunc(all, func(jar string) bool {
+		return otherLoggers.MatchString(filepath.Base(jar))
+	})
 }
 
 func (s software) classPath() string { return strings.Join(s, string(os.PathListSeparator)) }

@@ -18,7 +18,7 @@ import org.apache.kafka.common.config.ConfigResource;
 /** SETTINGS NEW OLD: creates and alters one topic, gives and takes an ACL, deletes the other, and prints what it is told. */
 public class Administer {
     public static void main(String[] args) throws Exception {
-        Driver.failFast();
+        Driver.begin();
         String topic = args[1];
         try (AdminClient admin = AdminClient.create(Driver.settings(args[0]))) {
             DescribeClusterResult cluster = admin.describeCluster();

@@ -31,8 +31,11 @@ final class Driver {
         }
     }
 
-    /** Makes any thread's failure the program's. */
-    static void failFast() {
+    /** Makes any thread's failure the program's, and stops each client from warning of the others' settings. */
+    static void begin() {
+        for (String config : new String[] {"producer.ProducerConfig", "consumer.ConsumerConfig", "admin.AdminClientConfig"}) {
+            System.setProperty("org.slf4j.simpleLogger.log.org.apache.kafka.clients." + config, "error");
+        }
         Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> {
             failure.printStackTrace();
             Runtime.getRuntime().halt(1);

@@ -16,7 +16,7 @@ public class Group {
     static final AtomicInteger committed = new AtomicInteger();
 
     public static void main(String[] args) throws Exception {
-        Driver.failFast();
+        Driver.begin();
         String topic = args[1];
         int count = Integer.parseInt(args[2]);
         Properties settings = Driver.settings(args[0], "group.id", topic, "heartbeat.interval.ms", "200");

@@ -7,7 +7,7 @@ import org.apache.kafka.clients.producer.RecordMetadata;
 /** SETTINGS TOPIC COUNT CODEC...: writes COUNT records in each codec, and prints where each was acknowledged. */
 public class Produce {
     public static void main(String[] args) throws Exception {
-        Driver.failFast();
+        Driver.begin();
         for (String codec : List.of(args).subList(3, args.length)) {
             KafkaProducer<String, String> producer =
                 new KafkaProducer<>(Driver.settings(args[0], "compression.type", codec, "linger.ms", "20"));

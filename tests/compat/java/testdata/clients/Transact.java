@@ -18,7 +18,7 @@ import org.apache.kafka.common.TopicPartition;
  */
 public class Transact {
     public static void main(String[] args) throws Exception {
-        Driver.failFast();
+        Driver.begin();
         String from = args[1], to = args[2];
         int count = Integer.parseInt(args[3]);
         Properties settings = Driver.settings(args[0],
