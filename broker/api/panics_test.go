@@ -13,6 +13,7 @@ import (
 	"gregor/broker/network"
 	"gregor/broker/quota"
 	"gregor/broker/security"
+	"gregor/broker/security/scram"
 	"gregor/conf"
 	"gregor/protocol"
 )
@@ -88,9 +89,55 @@ func TestAPanicInAHandlerCostsOnlyItsConnection(t *testing.T) {
 	if err := errors.Join(bystander(apiVersionsRequest()), b.dial()(apiVersionsRequest())); err != nil || len(b.halted) > 0 {
 		t.Errorf("others got %v, and the broker halted %d times", err, len(b.halted))
 	}
+	b.wantLogged("index out of range")
+}
+
+func (b bareServer) wantLogged(cause string) {
+	b.t.Helper()
 	b.close() // for the line to be logged
-	if logged, _ := b.log.LastEntry().String(); !strings.Contains(logged, "index out of range") || !strings.Contains(logged, "panics_test.go") {
-		t.Errorf("the log lacks the panic or its place: %s", logged)
+	var logged string
+	for _, entry := range b.log.AllEntries() {
+		line, _ := entry.String()
+		logged += line
+	}
+	if !strings.Contains(logged, cause) || !strings.Contains(logged, "panics_test.go") {
+		b.t.Errorf("the log lacks the panic or its place: %s", logged)
+	}
+}
+
+type explosiveError struct{}
+
+func (explosiveError) Error() string { panic("while answering") }
+
+func TestAPanicWhileAnsweringProducesIsLogged(t *testing.T) {
+	replace(t, &handlers[kmsg.ListGroups], func(s *session, _ protocol.Request) error {
+		p := s.produces.newProduce(1)
+		p.writes[0].Err = explosiveError{}
+		s.handOver([]*produce{p})
+		return nil
+	})
+	b := startBareServer(t)
+	if b.dial()(&kmsg.ListGroupsRequest{}) == nil || len(b.halted) > 0 {
+		t.Fatal("the request was answered, or the broker halted")
+	}
+	b.wantLogged("while answering")
+}
+
+func TestAPanicHaltsByWhatItInterruptsAndNotByPackageAlone(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault func()
+		halts bool
+	}{
+		"one client's login":    {func() { _, _, _ = new(scram.Exchange).Step([]byte("n,,n=alice,r=nonce")) }, false},
+		"the count of replicas": {func() { (*replicaLedger)(nil).fulfil("orders") }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			replace(t, &handlers[kmsg.ListGroups], func(*session, protocol.Request) error { test.fault(); return nil })
+			b := startBareServer(t)
+			if err := b.dial()(&kmsg.ListGroupsRequest{}); err == nil || (len(b.halted) > 0) != test.halts {
+				t.Errorf("the client got %v, and the broker halted %d times", err, len(b.halted))
+			}
+		})
 	}
 }
 

@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"crypto/x509"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -51,6 +52,8 @@ type Server struct {
 	ledger        replicaLedger
 	fence         controllerFence
 	fetchSessions fetchSessions
+	// lastPanic is the second in which one was last logged.
+	lastPanic atomic.Int64
 }
 
 // withZooKeeper runs use with the broker's session, for at most timeout.
