@@ -14,6 +14,7 @@ import (
 const (
 	enabledMechanismsKey    = "sasl.enabled.mechanisms"
 	interBrokerMechanismKey = "sasl.mechanism.inter.broker.protocol"
+	reauthKey               = "connections.max.reauth.ms"
 )
 
 var saslSettings = slices.Concat(
@@ -24,7 +25,7 @@ var saslSettings = slices.Concat(
 			doc: "The mechanism with which brokers log in to each other. Required if their listener uses SASL."},
 		{name: jaasConfigKey, kind: password, perListener: true,
 			doc: "A JAAS login module with PLAIN's users and the broker's own login, best given as listener.name.NAME.MECHANISM.sasl.jaas.config."},
-		{name: "connections.max.reauth.ms", kind: anyLong, def: "0", perListener: true,
+		{name: reauthKey, kind: anyLong, def: "0", perListener: true,
 			doc: "How long a SASL login lasts. A client that has not logged in again by then is disconnected at its next request. 0 is for ever."},
 		{name: "connection.failed.authentication.delay.ms", kind: intFrom(0), def: "100",
 			doc: "How long a failed login waits for its answer."},
@@ -85,9 +86,9 @@ type SASL struct {
 
 // SASLListener is how clients log in on one listener.
 type SASLListener struct {
-	Mechanisms      []string
-	PlainPasswords  map[string]string // by user
-	SessionLifetime time.Duration     // 0: a login never expires
+	Mechanisms       []string
+	PlainPasswords   map[string]string        // by user
+	SessionLifetimes map[string]time.Duration // by mechanism; 0: a login never expires
 }
 
 // saslResolver finds each listener's and mechanism's JAAS modules.
@@ -145,7 +146,7 @@ func (s *saslResolver) refuseZooKeeperLogin() error {
 // listener resolves one listener, and fills in modules for each of its mechanisms.
 func (s *saslResolver) listener(name string, modules map[string][]loginModule) (SASLListener, error) {
 	scoped := s.forListener(name)
-	l := SASLListener{SessionLifetime: scoped.millis("connections.max.reauth.ms")}
+	l := SASLListener{SessionLifetimes: map[string]time.Duration{}}
 	for _, written := range SplitList(scoped.text(enabledMechanismsKey)) {
 		mechanism, err := saslMechanism.parse(written)
 		if err != nil {
@@ -154,7 +155,7 @@ func (s *saslResolver) listener(name string, modules map[string][]loginModule) (
 		if slices.Contains(l.Mechanisms, mechanism) {
 			continue
 		}
-		l.Mechanisms = append(l.Mechanisms, mechanism)
+		l.Mechanisms, l.SessionLifetimes[mechanism] = append(l.Mechanisms, mechanism), scoped.sessionLifetime(mechanism)
 		if err := scoped.refuseSASLExtensions(mechanism); err != nil {
 			return l, err
 		}
@@ -179,6 +180,11 @@ func (s *saslResolver) listener(name string, modules map[string][]loginModule) (
 		}
 	}
 	return l, nil
+}
+
+// sessionLifetime is for a listener's reader. As in Kafka, a mechanism's own beats the listener's.
+func (r *reader) sessionLifetime(mechanism string) time.Duration {
+	return r.millis(cmp.Or(r.ofMechanism(mechanism, reauthKey).key, reauthKey))
 }
 
 // refuseSASLExtensions is for a listener's reader. With any of these, Kafka would let others in than Gregor does.

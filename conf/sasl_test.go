@@ -42,8 +42,8 @@ func TestSASLFromProperties(t *testing.T) {
 	wantNotices(t, b.Notices)
 	wantEqual(t, b.SASL, SASL{
 		Listeners: map[string]SASLListener{
-			"IN":  {Mechanisms: []string{ScramSHA512}},
-			"OUT": {[]string{Plain, ScramSHA256}, map[string]string{"alice": "a", "bob@example.com": "b"}, time.Minute},
+			"IN":  {Mechanisms: []string{ScramSHA512}, SessionLifetimes: map[string]time.Duration{ScramSHA512: 0}},
+			"OUT": {[]string{Plain, ScramSHA256}, map[string]string{"alice": "a", "bob@example.com": "b"}, map[string]time.Duration{Plain: time.Minute, ScramSHA256: time.Minute}},
 		},
 		InterBroker: Login{ScramSHA512, "broker", `a"b # c`}, FailureDelay: 7 * time.Millisecond, MaxReceiveBytes: 2000,
 	})

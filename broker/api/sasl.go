@@ -149,7 +149,7 @@ func (s *session) stepLogin(token []byte) ([]byte, error) {
 }
 
 func (s *session) sessionLifetime() time.Duration {
-	return s.Settings.SASL.Listeners[s.conn.Listener].SessionLifetime
+	return s.Settings.SASL.Listeners[s.conn.Listener].SessionLifetimes[s.login.mechanism]
 }
 
 // failLogin logs why, and makes the client wait before it can learn of the failure.

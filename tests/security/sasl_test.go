@@ -249,3 +249,15 @@ func TestAnExpiredLoginIsGoodOnlyForAnother(t *testing.T) {
 	_, err = protocol.NewConn(asBroker, "broker").Request(t.Context(), probe.MetadataRequest())
 	probe.Must(t, err)
 }
+
+func TestAMechanismsOwnLimitOnLoginsBeatsTheListeners(t *testing.T) {
+	t.Parallel()
+	c := startSASL(t, brokertest.Options{Settings: probe.Settings{
+		"listener.name.sasl_plaintext.connections.max.reauth.ms":               "3600000",
+		"listener.name.sasl_plaintext.scram-sha-256.connections.max.reauth.ms": "1",
+		"listener.name.sasl_plaintext.scram-sha-512.connections.max.reauth.ms": "0",
+	}})
+	for mechanism, lifetime := range map[string]int64{conf.Plain: 3600000, conf.ScramSHA256: 1, conf.ScramSHA512: 0} {
+		probe.Equal(t, mechanism, c.Dial(t).TryLogIn(1, saslLogin(mechanism, "alice", saslPassword)).SessionLifetimeMillis, lifetime)
+	}
+}
