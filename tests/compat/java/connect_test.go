@@ -58,7 +58,7 @@ func TestConnectDistributed(t *testing.T) {
 	}, nil)
 	workers[1].must(t, "PUT", "/connectors/sink/config", probe.Settings{
 		"connector.class": "FileStreamSink", "file": output, "topics": "lines",
-		"consumer.override.metadata.max.age.ms": "1000", "consumer.override.group.instance.id": "sink",
+		"consumer.override.metadata.max.age.ms": "1000", "consumer.override.session.timeout.ms": "10000",
 	}, nil)
 	copyMore(workers[0])
 

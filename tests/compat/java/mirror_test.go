@@ -23,8 +23,8 @@ func TestMirrorMaker2(t *testing.T) {
 	jvm := mirrorMaker.start(t, "org.apache.kafka.connect.mirror.MirrorMaker", propertiesFile(t, probe.Settings{
 		"clusters": "east, west", "east.bootstrap.servers": east.bootstrap(), "west.bootstrap.servers": west.bootstrap(),
 		"east->west.enabled": "true", "east->west.topics": topic, "west->east.emit.heartbeats.enabled": "false",
-		"replication.factor": "3", "offset.storage.partitions": "3", "plugin.discovery": "service_load",
-		"sync.group.offsets.enabled": "true", "offset.lag.max": "0", "offset.flush.interval.ms": "500",
+		"replication.factor": "3", "offset.storage.partitions": "3", "west.plugin.discovery": "service_load",
+		"sync.group.offsets.enabled": "true", "offset.lag.max": "0", "west.offset.flush.interval.ms": "500",
 		"refresh.topics.interval.seconds": "1", "refresh.groups.interval.seconds": "1", "sync.topic.configs.interval.seconds": "1",
 		"emit.checkpoints.interval.seconds": "1", "sync.group.offsets.interval.seconds": "1",
 	}))
