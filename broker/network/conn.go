@@ -58,13 +58,16 @@ type Conn struct {
 
 func newConn(server *Server, listener Listener, raw net.Conn) *Conn {
 	c := &Conn{Listener: listener.Name, server: server, conn: raw, raw: raw}
+	out := raw
 	if listener.TLS != nil {
-		c.conn = tls.Server(tapped{raw, &c.heard}, listener.TLS)
+		socket := &batchingSocket{Conn: tapped{raw, &c.heard}}
+		c.conn = tls.Server(socket, listener.TLS)
+		out = batchingWriter{c.conn, socket}
 	}
 	if listener.SASL {
 		c.stage = Authenticating
 	}
-	c.Writer, c.buffer, c.watchdog.conn = protocol.NewWriter(c.conn), c.own[:], c
+	c.Writer, c.buffer, c.watchdog.conn = protocol.NewWriter(out), c.own[:], c
 	c.ctx, c.cancel = context.WithCancelCause(server.ctx)
 	c.frames.budget, c.decoded.budget, c.responses.budget = server.frames, server.decoded, server.responses
 	c.frames.conn, c.decoded.conn, c.responses.conn = c, c, c
