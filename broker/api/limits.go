@@ -36,6 +36,7 @@ func (s *session) trim() bool {
 func (s *session) reserveConversion(room int) error {
 	wanted := 0
 	for _, it := range s.fetch.set.active {
+		it.answer.Converted = nil // an earlier look's, which a wait must not hold
 		wanted += max(0, int(it.maxBytes))
 	}
 	// The first batch is converted whole, however little is asked for.
@@ -69,15 +70,23 @@ func (share *sessionShare) release() {
 	}
 }
 
+func (f *fetchState) endSession() {
+	if f.share.release(); f.set.id != 0 {
+		f.set.close()
+		f.set.active = nil
+	}
+}
+
 // limitFetchSession keeps the session within the limits, before a fetch that names this many partitions.
 // Past them a new session is not opened and a growing one is ended: either way the consumer goes on without.
 // Followers cannot, so theirs are bounded only one by one.
 func (s *session) limitFetchSession(named int, follower bool) error {
 	f := &s.fetch
 	opens := f.request.Version >= firstSessionFetch && f.request.SessionEpoch == protocol.NewSessionEpoch
-	if !opens && (f.set.id == 0 || f.request.SessionEpoch <= protocol.NewSessionEpoch) {
-		f.share.release()
-		return nil
+	if continues := f.set.id != 0 && f.request.SessionEpoch > protocol.NewSessionEpoch; !continues {
+		if f.endSession(); !opens {
+			return nil
+		}
 	}
 	// A name that no topic can have may be long, and a session would keep it.
 	partitions, oddNames := named, false
@@ -99,8 +108,7 @@ func (s *session) limitFetchSession(named int, follower bool) error {
 	if follower || !oddNames && s.resizeShare(int64(partitions)) {
 		return nil
 	}
-	f.share.release()
-	if f.set.close(); opens {
+	if f.endSession(); opens {
 		f.request.SessionEpoch = protocol.NoSessionEpoch
 	}
 	return nil
@@ -114,8 +122,9 @@ func (s *session) resizeShare(partitions int64) bool {
 			refusal = protocol.PastLimit("max.incremental.fetch.session.cache.slots", "the limit of %d sessions is reached", limits.FetchSessions)
 		}
 	}
-	if growth := partitions - share.partitions; growth != 0 {
-		if share.partitions = partitions; all.partitions.Add(growth) > int64(limits.FetchSessionPartitions) && growth > 0 {
+	// A session keeps the memory of partitions that it has forgotten, and so keeps its share.
+	if growth := partitions - share.partitions; growth > 0 {
+		if share.partitions = partitions; all.partitions.Add(growth) > int64(limits.FetchSessionPartitions) {
 			refusal = protocol.PastLimit("max.incremental.fetch.session.partitions", "sessions would hold more than %d partitions", limits.FetchSessionPartitions)
 		}
 	}

@@ -85,7 +85,7 @@ func (c *claim) await(bytes int) error {
 	defer cancel()
 	home := c.home(int64(bytes))
 	c.conn.watchdog.awaited.Store(home)
-	c.conn.watchdog.begin(&c.conn.watchdog.queued)
+	c.conn.watchdog.watch(&c.conn.watchdog.queued)
 	err := home.take(ctx, int64(bytes))
 	c.conn.watchdog.queued.end()
 	switch {

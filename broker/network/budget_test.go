@@ -225,3 +225,21 @@ func TestAHugeFrameArrivesWhole(t *testing.T) {
 		timed(t, startServer(t, checksummer).dial(), protocol.MaxPooledBufferBytes+1000)
 	})
 }
+
+func TestAResponseReservedInTheCourseOfAWaitMakesWayToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := startServer(t, func(ctx context.Context, c *Conn) error {
+			c.Release(true)
+			time.Sleep(time.Minute)
+			err := c.ReserveResponse(1 << 30)
+			c.TrimResponse(1 << 29)
+			<-ctx.Done()
+			return err
+		})
+		server.dial()
+		server.dial()
+		if time.Sleep(time.Minute + 2*time.Second); server.logged("in a request that waits") != 1 {
+			t.Error("the first was left to hold its memory")
+		}
+	})
+}

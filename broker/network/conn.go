@@ -154,8 +154,9 @@ func (c *Conn) Release(beforeWait bool) {
 	if beforeWait || c.pooled == nil || c.frames.scarce() {
 		c.shrink()
 	}
-	if beforeWait && c.held() > 0 {
-		c.watchdog.begin(&c.watchdog.parked)
+	if beforeWait {
+		c.watchdog.parked.begin()
+		c.watchdog.watchIfHolding()
 	}
 }
 

@@ -19,7 +19,10 @@ func (c *Conn) ReserveResponse(bytes int) error {
 }
 
 // TrimResponse gives back what is reserved beyond bytes.
-func (c *Conn) TrimResponse(bytes int) { c.responses.trim(bytes) }
+func (c *Conn) TrimResponse(bytes int) {
+	c.responses.trim(bytes)
+	c.watchdog.watchIfHolding()
+}
 
 // Flush sends what is queued. After an error the connection is of no further use.
 func (c *Conn) Flush() error {
@@ -30,7 +33,7 @@ func (c *Conn) Flush() error {
 		c.fail(err)
 		return err
 	}
-	c.watchdog.begin(&c.watchdog.sending)
+	c.watchdog.watch(&c.watchdog.sending)
 	err := c.Writer.Flush()
 	c.watchdog.sending.end()
 	if c.responses.held() > 0 {

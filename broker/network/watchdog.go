@@ -57,9 +57,15 @@ type spell struct{ atomic.Uint32 }
 
 func (s *spell) active() bool { return s.Load()%2 == 1 }
 
+func (s *spell) begin() {
+	if n := s.Load(); n%2 == 0 {
+		s.CompareAndSwap(n, n+1)
+	}
+}
+
 func (s *spell) end() {
-	if s.active() {
-		s.Add(1)
+	if n := s.Load(); n%2 == 1 {
+		s.CompareAndSwap(n, n+1)
 	}
 }
 
@@ -79,14 +85,20 @@ type watchdog struct {
 	pace  pace
 }
 
-func (w *watchdog) begin(s *spell) {
-	if !s.active() {
-		s.Add(1)
-	}
+// watch begins a spell, or goes on with it, and sees that the timer runs.
+func (w *watchdog) watch(s *spell) {
+	s.begin()
 	if !w.armed.Load() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.arm()
+	}
+}
+
+// watchIfHolding spares the timer to the many requests that wait and hold nothing.
+func (w *watchdog) watchIfHolding() {
+	if w.parked.active() && w.conn.held() > 0 {
+		w.watch(&w.parked)
 	}
 }
 

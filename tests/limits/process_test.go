@@ -144,7 +144,9 @@ func (p *process) expectInLog(t *testing.T, from int, text string) {
 	probe.Eventually(t, "the log says "+text, func() bool { return strings.Contains(p.log(t)[from:], text) })
 }
 
-func (p *process) procPath(name string) string { return fmt.Sprintf("/proc/%d/%s", p.Process.Pid, name) }
+func (p *process) procPath(name string) string {
+	return fmt.Sprintf("/proc/%d/%s", p.Process.Pid, name)
+}
 
 // peakMemory returns the most that has been resident since the last call.
 func (p *process) peakMemory(t *testing.T) int {
