@@ -1,20 +1,17 @@
 package protocol
 
-// gatherSize returns the size of the buffer that gathers a flush of total bytes.
-func gatherSize(total int) int { return BufferSize(min(total, gatherBytes)) }
-
 // gatherer copies bytes and file ranges into one buffer, which it takes when it
 // first needs it and writes out whenever it is full.
 type gatherer struct {
 	*Writer
-	total  int
+	size   int
 	buffer *[]byte
 	used   int
 }
 
 func (g *gatherer) add(head []byte, r FileRange) error {
 	if g.buffer == nil {
-		g.buffer = GetBuffer(gatherSize(g.total))
+		g.buffer = GetBuffer(g.size)
 	}
 	for len(head) > 0 || r.Length > 0 {
 		if g.used == len(*g.buffer) {

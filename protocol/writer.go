@@ -121,7 +121,7 @@ func (w *Writer) Memory() (held, more int) {
 	}
 	for i := range w.ranges {
 		if !w.canSendfile(w.ranges[i].FileRange) {
-			return cap(*w.queued), gatherSize(len(*w.queued) + w.rangeBytes)
+			return cap(*w.queued), BufferSize(min(gatherBytes, len(*w.queued)+w.rangeBytes))
 		}
 	}
 	return cap(*w.queued), 0
@@ -134,14 +134,17 @@ func (w *Writer) Queued() bool { return w.queued != nil }
 func (w *Writer) Sent() int64 { return w.sent.Load() }
 
 // Flush sends what is queued. After an error the connection is of no further use.
-func (w *Writer) Flush() (err error) {
+func (w *Writer) Flush() error { return w.FlushThrough(gatherBytes) }
+
+// FlushThrough is Flush with a bound on the buffer through which it copies from files.
+func (w *Writer) FlushThrough(bufferBytes int) (err error) {
 	if w.queued == nil {
 		return nil
 	}
 	if len(w.ranges) == 0 {
 		err = w.write(*w.queued)
 	} else {
-		err = w.flushSpliced(*w.queued)
+		err = w.flushSpliced(*w.queued, bufferBytes)
 	}
 	w.wasLarge = len(*w.queued) > SmallResponseBytes
 	releaseBuffer(w.queued)
@@ -170,8 +173,8 @@ func (w *Writer) canSendfile(r FileRange) bool {
 }
 
 // flushSpliced sends large ranges from their files, and gathers small ones with the queued bytes around them.
-func (w *Writer) flushSpliced(queued []byte) error {
-	g := gatherer{Writer: w, total: len(queued) + w.rangeBytes}
+func (w *Writer) flushSpliced(queued []byte, bufferBytes int) error {
+	g := gatherer{Writer: w, size: min(bufferBytes, len(queued)+w.rangeBytes)}
 	defer g.close()
 	from := 0
 	for _, s := range w.ranges {

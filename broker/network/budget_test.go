@@ -3,6 +3,7 @@ package network
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -229,6 +230,7 @@ func TestAHugeFrameArrivesWhole(t *testing.T) {
 func TestAResponseReservedInTheCourseOfAWaitMakesWayToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := startServer(t, func(ctx context.Context, c *Conn) error {
+			_ = c.Await()
 			c.Release(true)
 			time.Sleep(time.Minute)
 			err := c.ReserveResponse(1 << 30)
@@ -236,10 +238,34 @@ func TestAResponseReservedInTheCourseOfAWaitMakesWayToo(t *testing.T) {
 			<-ctx.Done()
 			return err
 		})
-		server.dial()
-		server.dial()
+		send(server.dial(), produceFrame(0, 0))
+		send(server.dial(), produceFrame(0, 0))
 		if time.Sleep(time.Minute + 2*time.Second); server.logged("in a request that waits") != 1 {
 			t.Error("the first was left to hold its memory")
+		}
+	})
+}
+
+type memoryFile struct{ *bytes.Reader }
+
+func (memoryFile) Control(func(uintptr)) error { return errors.ErrUnsupported }
+
+// Over TLS, as over these pipes, records are copied from their files.
+func TestStoredRecordsNeverWaitForMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		records := produceFrame(1_000_000, 1)
+		server := startServer(t, func(_ context.Context, c *Conn) error {
+			stored := protocol.FileRange{File: memoryFile{bytes.NewReader(records)}, Length: len(records)}
+			c.WriteFetch(1, &protocol.FetchResponse{Partitions: []protocol.FetchPartition{{Stored: stored}}})
+			return c.Flush()
+		}, "queued.max.response.bytes=8388608")
+		for range 100 {
+			server.dial()
+		}
+		synctest.Wait()
+		began := time.Now()
+		if got, _ := io.ReadAll(server.dial()); !bytes.HasSuffix(got, records) || time.Since(began) > 0 {
+			t.Errorf("%d bytes came after %v", len(got), time.Since(began))
 		}
 	})
 }

@@ -29,12 +29,17 @@ func (c *Conn) Flush() error {
 	if !c.Queued() {
 		return nil
 	}
-	if err := c.reserveQueued(); err != nil {
-		c.fail(err)
-		return err
+	// Records are better sent through a small buffer than kept waiting for a large one.
+	built, through := c.Memory()
+	if through <= protocol.SmallResponseBytes || built+through > c.responses.held() && !c.responses.trySpare(built+through) {
+		through = protocol.SmallResponseBytes
+		if err := c.reserveBuilt(built); err != nil {
+			c.fail(err)
+			return err
+		}
 	}
 	c.watchdog.watch(&c.watchdog.sending)
-	err := c.Writer.Flush()
+	err := c.FlushThrough(through)
 	c.watchdog.sending.end()
 	if c.responses.held() > 0 {
 		c.responses.regular = true
@@ -43,20 +48,17 @@ func (c *Conn) Flush() error {
 	return err
 }
 
-// reserveQueued accounts for responses that are already built. Those that were
+// reserveBuilt accounts for responses that are already built. Those that were
 // not reserved for take memory while they wait for room, so only so many may.
-func (c *Conn) reserveQueued() error {
-	built, more := c.Memory()
-	if built+more <= max(c.responses.held(), protocol.SmallResponseBytes) || c.responses.try(built+more) {
-		c.responses.trim(built + more)
+func (c *Conn) reserveBuilt(bytes int) error {
+	if bytes <= max(c.responses.held(), protocol.SmallResponseBytes) || c.responses.try(bytes) {
+		c.responses.trim(bytes)
 		return nil
 	}
-	if built > protocol.SmallResponseBytes {
-		backlog := &c.server.unreservedResponses
-		defer backlog.Add(-int64(built))
-		if all := backlog.Add(int64(built)); all > max(int64(built), c.responses.size/2) {
-			return protocol.PastLimit(c.responses.setting, "there is no room for a response of %d bytes", built)
-		}
+	backlog := &c.server.unreservedResponses
+	defer backlog.Add(-int64(bytes))
+	if backlog.Add(int64(bytes)) > max(int64(bytes), c.responses.size/2) {
+		return protocol.PastLimit(c.responses.setting, "there is no room for a response of %d bytes", bytes)
 	}
-	return c.ReserveResponse(built + more)
+	return c.ReserveResponse(bytes)
 }
