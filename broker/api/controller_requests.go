@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"gregor/broker/replica"
 	"gregor/protocol"
@@ -16,7 +17,9 @@ import (
 
 // controllerFence applies controllers' requests one at a time, and none from before the latest.
 type controllerFence struct {
-	mu    sync.Mutex
+	// turn is held across calls to ZooKeeper, so the wait for it ends with the connection.
+	turn  *semaphore.Weighted
+	made  sync.Once
 	epoch int32
 	// describedBy is the controller epoch and broker epoch of the last UpdateMetadata.
 	describedBy [2]int64
@@ -24,8 +27,11 @@ type controllerFence struct {
 
 // fromController runs apply unless the request is from a deposed controller, or for an earlier life of this broker.
 func (s *session) fromController(controllerEpoch int32, brokerEpoch int64, apply func() error) (refusal protocol.Code, err error) {
-	s.fence.mu.Lock()
-	defer s.fence.mu.Unlock()
+	s.fence.made.Do(func() { s.fence.turn = semaphore.NewWeighted(1) })
+	if err := s.fence.turn.Acquire(s.ctx, 1); err != nil {
+		return protocol.None, err
+	}
+	defer s.fence.turn.Release(1)
 	switch {
 	case brokerEpoch < s.BrokerEpoch():
 		return protocol.StaleBrokerEpoch, nil
@@ -110,7 +116,7 @@ func (s *session) sweep() {
 	}
 }
 
-func (s *session) stopReplica(request *kmsg.StopReplicaRequest, response *kmsg.StopReplicaResponse) {
+func (s *session) stopReplica(request *kmsg.StopReplicaRequest, response *kmsg.StopReplicaResponse) error {
 	var orders []replica.Stop
 	for _, topic := range request.Topics {
 		for _, state := range topic.PartitionStates {
@@ -120,13 +126,15 @@ func (s *session) stopReplica(request *kmsg.StopReplicaRequest, response *kmsg.S
 			})
 		}
 	}
-	refusal, _ := s.fromController(request.ControllerEpoch, request.BrokerEpoch, func() error {
-		for i, err := range s.Replicas.Stop(orders) {
+	refusal, err := s.fromController(request.ControllerEpoch, request.BrokerEpoch, func() error {
+		outcomes, err := s.Replicas.Stop(s.ctx, orders)
+		for i, err := range outcomes {
 			response.Partitions = append(response.Partitions, kmsg.StopReplicaResponsePartition{
 				Topic: orders[i].Topic, Partition: orders[i].Partition, ErrorCode: int16(protocol.CodeOf(err)),
 			})
 		}
-		return nil
+		return err
 	})
 	response.ErrorCode = int16(refusal)
+	return err
 }

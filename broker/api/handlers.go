@@ -17,6 +17,7 @@ var handlers = merge(saslHandlers, scramHandlers, aclHandlers, quotaHandlers, fa
 	kmsg.ListOffsets:      plain((*session).listOffsets),
 	kmsg.Metadata:         fallible((*session).metadata),
 	kmsg.LeaderAndISR:     fallible((*session).leaderAndISR),
+	kmsg.StopReplica:      fallible((*session).stopReplica),
 	kmsg.UpdateMetadata:   fallible((*session).updateMetadata),
 	kmsg.FindCoordinator:  plain((*session).findCoordinator),
 	kmsg.ApiVersions:      plain((*session).apiVersions),
@@ -33,7 +34,6 @@ var handlers = merge(saslHandlers, scramHandlers, aclHandlers, quotaHandlers, fa
 	kmsg.DescribeTransactions: plain((*session).describeTransactions),
 	kmsg.ListTransactions:     plain((*session).listTransactions),
 
-	kmsg.StopReplica:                plain((*session).stopReplica),
 	kmsg.DeleteRecords:              plain((*session).deleteRecords),
 	kmsg.OffsetForLeaderEpoch:       plain((*session).offsetForLeaderEpoch),
 	kmsg.ControlledShutdown:         plain((*session).controlledShutdown),

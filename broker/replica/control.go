@@ -43,8 +43,10 @@ type Outcome struct {
 // Apply takes up assignments, each of a different partition, and returns the
 // outcome of each. With an error, none was applied and the controller should try again.
 func (m *Manager) Apply(ctx context.Context, assignments []Assignment) ([]Outcome, error) {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
+	if err := m.control.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer m.control.Release(1)
 	// Reconfigure keeps the others' settings current, so a failover does not wait for ZooKeeper here.
 	var unknown []string
 	for _, a := range assignments {
@@ -107,8 +109,10 @@ func (m *Manager) unhost(tp protocol.TopicPartition) {
 
 // Reconfigure reads the settings of the topics that changed again.
 func (m *Manager) Reconfigure(ctx context.Context, changed func(topic string) bool) error {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
+	if err := m.control.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.control.Release(1)
 	partitions := slices.DeleteFunc(m.hosted(), func(p *Partition) bool { return !changed(p.id.Topic) })
 	topics := make([]string, len(partitions))
 	for i, p := range partitions {
@@ -133,10 +137,12 @@ type Stop struct {
 	Delete      bool
 }
 
-// Stop carries out orders, and returns the outcome of each.
-func (m *Manager) Stop(orders []Stop) []error {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
+// Stop carries out orders, and returns the outcome of each. With an error, none was carried out.
+func (m *Manager) Stop(ctx context.Context, orders []Stop) ([]error, error) {
+	if err := m.control.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer m.control.Release(1)
 	outcomes := make([]error, len(orders))
 	var doomed []protocol.TopicPartition
 	for i, order := range orders {
@@ -162,7 +168,7 @@ func (m *Manager) Stop(orders []Stop) []error {
 			}
 		}
 	}
-	return outcomes
+	return outcomes, nil
 }
 
 func (m *Manager) discard(partitions []protocol.TopicPartition, unwanted storage.Unwanted) error {
@@ -175,8 +181,10 @@ func (m *Manager) discard(partitions []protocol.TopicPartition, unwanted storage
 // Sweep gets rid of logs whose Stop this broker missed. It suspects those that assigned
 // does not know, and acts on what ZooKeeper says of them.
 func (m *Manager) Sweep(ctx context.Context, assigned func(protocol.TopicPartition, protocol.TopicID) bool) error {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
+	if err := m.control.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.control.Release(1)
 	var suspects []zkclient.TopicPartition
 	for _, tp := range m.options.Logs.Partitions() {
 		if !assigned(tp, m.options.Logs.TopicID(tp)) {

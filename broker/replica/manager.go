@@ -2,7 +2,7 @@
 // that the controller gives. As leader it appends, decides when a write is
 // committed and keeps the ISR; as follower it copies the leader's log.
 //
-// Locks are taken in this order: Manager.controlMu, Partition.appendMu,
+// Locks are taken in this order: Manager.control, Partition.appendMu,
 // Partition.mu, and then any other.
 package replica
 
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	"gregor/conf"
 	"gregor/protocol"
@@ -50,8 +51,9 @@ type Options struct {
 type Manager struct {
 	options Options
 
-	// controlMu makes changes of role and of settings take turns, so neither applies settings that the other outdated.
-	controlMu sync.Mutex
+	// control makes changes of role and of settings take turns, so neither applies settings that the other outdated.
+	// It is held across calls to ZooKeeper, and so is a lock that can be waited for under a context.
+	control *semaphore.Weighted
 
 	mu         sync.RWMutex
 	partitions map[protocol.TopicPartition]*Partition
@@ -79,7 +81,7 @@ type Key struct {
 func NewManager(options Options) *Manager {
 	m := &Manager{
 		options: options, partitions: map[protocol.TopicPartition]*Partition{}, byID: map[Key]*Partition{},
-		proposals: newQueue[*Partition](), offlineChanged: newSignal(),
+		control: semaphore.NewWeighted(1), proposals: newQueue[*Partition](), offlineChanged: newSignal(),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.background.Go(m.writeProposals)

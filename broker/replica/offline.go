@@ -44,8 +44,10 @@ func (r *role) mayReturn() bool {
 
 // reopen only opens logs. Their roles must come from the controller, which has moved on since.
 func (m *Manager) reopen() {
-	m.controlMu.Lock()
-	defer m.controlMu.Unlock()
+	if m.control.Acquire(m.ctx, 1) != nil {
+		return
+	}
+	defer m.control.Release(1)
 	for _, p := range m.hosted() {
 		p.appendMu.Lock()
 		if r := p.role.Load(); r.electable {
