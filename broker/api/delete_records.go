@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,15 +22,14 @@ func (s *session) deleteRecords(request *kmsg.DeleteRecordsRequest, response *km
 	var begun []deletion
 	for _, topic := range request.Topics {
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
-		denial := s.checkTopic(topic.Topic)
+		refusal := s.checkTopic(topic.Topic)
+		if refusal == nil && admin.IsInternal(topic.Topic) {
+			refusal = protocol.InvalidTopic
+		}
 		for i, wanted := range topic.Partitions {
 			partition, leader, err := s.leader(protocol.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}, replica.AnyEpoch)
 			offset := wanted.Offset
-			if denial != nil {
-				err = denial
-			} else if admin.IsInternal(topic.Topic) {
-				err = protocol.InvalidTopic
-			} else if err == nil {
+			if err = cmp.Or(refusal, err); err == nil {
 				offset, err = leader.DeleteBefore(offset)
 			}
 			answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: wanted.Partition, LowWatermark: -1, ErrorCode: int16(protocol.CodeOf(err))}

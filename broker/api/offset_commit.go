@@ -47,15 +47,19 @@ func (s *session) stageCommit(raw protocol.Request) error {
 		}
 	}
 	staged := stagedCommit{correlationID: raw.CorrelationID, version: raw.Version, offsets: commit.Offsets}
-	switch staged.err = s.checkCommit(request.Group, commit.Offsets); {
-	case staged.err != nil:
-	case raw.Version == 0:
-		staged.err = s.commitToZooKeeper(request.Group, commit.Offsets)
-	default:
-		staged.mark, staged.err = s.Groups.Commit(request.Group, commit)
-	}
+	staged.mark, staged.err = s.commit(request.Group, commit, raw.Version)
 	s.commits = append(s.commits, staged)
 	return nil
+}
+
+func (s *session) commit(id string, commit group.Commit, version int16) (group.Mark, error) {
+	if err := s.checkCommit(id, commit.Offsets); err != nil {
+		return group.Mark{}, err
+	}
+	if version == 0 {
+		return group.Mark{}, s.commitToZooKeeper(id, commit.Offsets)
+	}
+	return s.Groups.Commit(id, commit)
 }
 
 // withCommitTimeout is for waits that follow one another, and so must share the timeout.
