@@ -128,7 +128,7 @@ func (r *reader) resolveListeners(b *Broker) error {
 	if l := b.AdvertisedListeners[at]; r.isSet(interBrokerProtocolKey) && l.Protocol != r.text(interBrokerProtocolKey) {
 		return r.given[interBrokerProtocolKey].errorf("brokers reach each other on the listener %s, whose protocol is %s; set only %s", l.Name, l.Protocol, interBrokerNameKey)
 	}
-	r.warnOfUnknownListeners(b.Listeners)
+	r.warnOfUnreached(b.Listeners)
 	return nil
 }
 

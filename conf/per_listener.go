@@ -81,8 +81,8 @@ func (r *reader) adoptNotices(scoped *reader) {
 	}
 }
 
-// warnOfUnknownListeners points out the settings that reach no listener, which may leave one less protected than was meant.
-func (r *reader) warnOfUnknownListeners(listeners []Listener) {
+// warnOfUnreached points out the settings that reach no listener, which may leave one less protected than was meant.
+func (r *reader) warnOfUnreached(listeners []Listener) {
 	for _, key := range r.given.inOrder() {
 		switch a := r.given[key]; {
 		case isScoped(key):

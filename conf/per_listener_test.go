@@ -33,8 +33,6 @@ func TestProtectionThatNoListenerGetsIsPointedOut(t *testing.T) {
 		Notice{true, "no listener uses TLS"}, Notice{true, "no listener uses SASL"})
 }
 
-func TestSecuritySettingsThatNothingUsesDoNotStopAPlaintextBroker(t *testing.T) {
-	for _, line := range []string{"super.users=admin"} {
-		t.Run(line, func(t *testing.T) { mustLoad(t, line) })
-	}
+func TestSuperUsersAreCheckedOnlyForAnAuthorizer(t *testing.T) {
+	wantNotices(t, mustLoad(t, "super.users=admin").Notices, Notice{true, "without authorizer.class.name"})
 }
