@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"gregor/tests/internal/netns"
 	"gregor/zkclient/zktest"
 )
 
@@ -39,22 +40,10 @@ done
 mount --bind "$1" /etc/hosts
 `
 
-// isolated returns a command that runs in new namespaces, with no way out to the machine's
-// network. Whatever it starts ends with it. The shell is there to reap daemons.
-func isolated(ctx context.Context, args ...string) *exec.Cmd {
-	flags := []string{"--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"}
-	if os.Geteuid() != 0 {
-		flags = append(flags, "--map-root-user")
-	}
-	cmd := exec.CommandContext(ctx, "unshare", append(append(flags, "sh", "-c", `"$@"; exit`, "sh"), args...)...)
-	cmd.Env = append(cmd.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
-	return cmd
-}
-
 // rerunAmongHosts runs the calling test again, in a process that has the three hosts for neighbours.
 func rerunAmongHosts(t *testing.T) {
 	hosts := filepath.Join(t.TempDir(), "hosts")
-	if out, err := isolated(t.Context(), "sh", "-c", wiring, "sh", hosts).CombinedOutput(); err != nil {
+	if out, err := netns.Command(t.Context(), "sh", "-c", wiring, "sh", hosts).CombinedOutput(); err != nil {
 		t.Logf("%v: %s", err, out)
 		zktest.LeaveOut(t, "iproute2 with the right to make network namespaces")
 	}
@@ -62,7 +51,7 @@ func rerunAmongHosts(t *testing.T) {
 	must(t, err)
 	self, err := os.Executable()
 	must(t, err)
-	cmd := isolated(t.Context(), "sh", "-c", wiring+`shift; exec "$@"`, "sh", hosts, self, "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
+	cmd := netns.Command(t.Context(), "sh", "-c", wiring+`shift; exec "$@"`, "sh", hosts, self, "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(cmd.Env, binaryVariable+"="+path)
 	out, err := cmd.CombinedOutput()
 	t.Logf("among the hosts:\n%s", out)

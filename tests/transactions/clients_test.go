@@ -1,7 +1,6 @@
 package transactions
 
 import (
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"gregor/broker/brokertest"
+	"gregor/tests/internal/gosuite"
 	"gregor/tests/internal/probe"
 	"gregor/zkclient/zktest"
 )
@@ -62,10 +62,6 @@ func TestKcatWritesATransaction(t *testing.T) {
 func TestFranzGosOwnGroupAndTransactionTestsPass(t *testing.T) {
 	t.Parallel()
 	cluster := brokertest.Start(t, brokertest.Options{Brokers: 3, Settings: probe.Settings{"delete.topic.enable": "true", "group.initial.rebalance.delay.ms": "0"}})
-	suite := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-v", "-timeout=5m", "-run=^(TestGroupETL|TestTxnEtl)$", "github.com/twmb/franz-go/pkg/kgo")
-	suite.Env = append(os.Environ(), "KGO_SEEDS="+strings.Join(cluster.Addrs(), ","), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
-	said, err := suite.CombinedOutput()
-	if t.Logf("%s", said); err != nil || !strings.Contains(string(said), "--- PASS: TestGroupETL ") || !strings.Contains(string(said), "--- PASS: TestTxnEtl ") {
-		t.Errorf("they did not both pass: %v", err)
-	}
+	passed := gosuite.Franz(cluster.Addrs(), 20_000, "-timeout=5m", "-run=^(TestGroupETL|TestTxnEtl)$").Run(t)
+	probe.Equal(t, "passed", passed, []string{"TestGroupETL", "TestTxnEtl"})
 }
