@@ -24,8 +24,8 @@ type client struct {
 	codecs   []probe.Codec
 	// transactions says that it writes them, and hides the records of aborted ones.
 	transactions bool
-	// refusal is in what it prints when its password is wrong. Bare SASL tokens, which kafka-python 2.0
-	// sends, leave a broker no way to give a reason.
+	// refusal is in what it logs when its password is wrong. kafka-python tells no reason, with Kafka
+	// too: 2.0 logs in by a protocol that has none, and 3.0 drops an answer that arrives with the hang-up.
 	refusal string
 }
 
@@ -40,7 +40,7 @@ var clients = []client{
 	},
 	{
 		name: "kafka-python-3.0", runtime: python, driver: "kafka_python_driver.py", packages: append([]string{"kafka-python==3.0.13"}, pythonCodecs...),
-		codecs: probe.Codecs(2), transactions: true, refusal: wrongPassword,
+		codecs: probe.Codecs(2), transactions: true, refusal: "Connection lost",
 	},
 	{
 		name: "confluent-kafka", runtime: python, driver: "confluent_driver.py", packages: []string{"confluent-kafka==2.16.2"},

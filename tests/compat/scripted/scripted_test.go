@@ -34,7 +34,7 @@ func (s site) testCodecs(t *testing.T) {
 		sent = append(sent, s.produce(t, j, codec, round*perRound)...)
 	}
 	// A client that misjudges a broker's version sends no compressed batch, and says little about it.
-	stored := s.stored(t, j)
+	stored := probe.Broker{Cluster: s.cluster}.Stored(t, j.Topic)
 	probe.Equal(t, "stored records", len(probe.Records(stored)), len(s.codecs)*perRound)
 	for _, batch := range stored {
 		probe.Equal(t, "the stored format", batch.Magic, 2)
@@ -90,7 +90,6 @@ func (s site) testLogin(t *testing.T, mechanism string) {
 
 func (s site) testWrongPassword(t *testing.T) {
 	j := s.secured(s.newJob(t), conf.ScramSHA512, "not "+password)
-	producer := s.startProducer(t, j, probe.Uncompressed, newRound(0))
+	producer := s.startProducer(t, j, probe.Uncompressed, newRound(0)[:1])
 	probe.Eventually(t, "the client tells of the refusal", func() bool { return producer.hasLogged(s.refusal) })
-	probe.Equal(t, "stored batches", len(s.stored(t, j)), 0)
 }

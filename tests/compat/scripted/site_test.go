@@ -118,9 +118,3 @@ func allAt(offsets kadm.Offsets, want int) bool {
 	})
 	return reached == partitions
 }
-
-// stored returns the batches of a topic's first partition, from a broker's disk.
-func (s site) stored(t *testing.T, j job) []probe.Batch {
-	t.Helper()
-	return probe.Broker{Cluster: s.cluster}.Stored(t, j.Topic)
-}
