@@ -205,6 +205,9 @@ func (set *fetchSet) close() {
 	for _, it := range set.byKey {
 		it.observe(nil)
 	}
+	for _, it := range set.active { // without a session, only a panic leaves any
+		it.observe(nil)
+	}
 	clear(set.active)
 	set.id, set.byKey, set.active, set.changed = 0, nil, set.active[:0], nil
 }

@@ -99,12 +99,35 @@ func TestToolsNameAFailureOfAuthorization(t *testing.T) {
 	s := startSecured(t, 2)
 	createTopics(t, s.client(t, "admin"), 2, "app")
 	// These ask only for what anybody may, or list what the user may see, which for this one is nothing.
-	undenied := []string{"broker-api-versions", "get-offsets", "health", "replica-verification", "transactions"}
+	undenied := []string{"broker-api-versions", "get-offsets", "replica-verification", "transactions"}
 	for _, tool := range everyTool(t, s) {
-		if name := tool.command().Name(); !slices.Contains(undenied, name) && tool.args != describeTopic.args {
+		if name := tool.command().Name(); !slices.Contains(undenied, name) && name != "health" && tool.args != describeTopic.args {
 			t.Run(name, func(t *testing.T) { tool.with(t, s.properties("nobody")).Fails(t, "not authorized", "ask for an ACL") })
 		}
 	}
+}
+
+// Either would otherwise vouch for a cluster of which it has seen only a part.
+func TestDrainAndHealthNoticeTopicsThatAreHiddenFromThem(t *testing.T) {
+	t.Parallel()
+	s := startSecured(t, 2)
+	createTopics(t, s.client(t, "admin"), 2, "app", "payroll")
+	admin, alice := s.properties("admin"), s.properties("alice")
+	check, drain := toolRun{health.Command, "--command-config", ""}, toolRun{reassign.DrainCommand, "1 --reduce-replication-factor --execute --command-config", ""}
+	if result := check.with(t, s.properties("nobody")); !strings.Contains(result.Out, "not authorized") || !strings.Contains(result.Out, "Not healthy") {
+		t.Errorf("got %+v, want a problem with authorization", result)
+	}
+
+	grant := func(resources string) {
+		toolRun{acls.Command, "--add --allow-principal User:alice " + resources + " --command-config", ""}.with(t, admin).OK(t)
+	}
+	grant("--cluster --topic app")
+	probe.Eventually(t, "both brokers have the ACLs", func() bool { return strings.Contains(check.with(t, alice).Out, `"payroll" is hidden`) })
+	drain.with(t, alice).Fails(t, `"payroll" is hidden`)
+
+	grant("--topic *")
+	probe.Eventually(t, "the cluster is healthy", func() bool { return strings.Contains(check.with(t, alice).Out, "Healthy: 2 live brokers, 2 topics") })
+	drain.with(t, alice).OK(t)
 }
 
 func TestMirrorHasASecurityForEachSide(t *testing.T) {

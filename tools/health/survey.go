@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -88,6 +89,7 @@ func (o *options) survey(ctx context.Context, c *client.Client) (*survey, error)
 
 	// Without an answer, a replica that is being added counts as out of sync, which errs on the safe side.
 	_ = s.briefly(ctx, s.findMoves)
+	s.attempt(ctx, "the list of topics", s.findHidden)
 	s.attempt(ctx, underMinISR, s.findMinISR)
 	s.attempt(ctx, stuckTransaction, s.findHanging)
 	return s.survey, nil
@@ -106,7 +108,7 @@ func (s surveyor) briefly(ctx context.Context, ask func(context.Context) error) 
 // attempt keeps a check that could not be made from passing for one that found nothing.
 func (s surveyor) attempt(ctx context.Context, check string, ask func(context.Context) error) {
 	if err := s.briefly(ctx, ask); err != nil {
-		s.unchecked = append(s.unchecked, finding{unchecked, problem, fmt.Sprintf("%s could not be checked: %v", check, err), nil,
+		s.unchecked = append(s.unchecked, finding{unchecked, problem, fmt.Sprintf("%s could not be checked: %v", check, client.Explain(err)), nil,
 			"deal with any other problem first, or raise --timeout-ms"})
 	}
 }
@@ -150,6 +152,11 @@ func settingOf(ctx context.Context, asked kmsg.Requestor, key string, kind kmsg.
 		}
 	}
 	return values, err
+}
+
+func (s surveyor) findHidden(ctx context.Context) error {
+	reachable := slices.DeleteFunc(slices.Sorted(maps.Keys(s.brokers)), func(id int32) bool { return !s.isReachable(id) })
+	return manage.Brokers{Client: s.client}.CheckNoTopicHidden(ctx, reachable)
 }
 
 func (s surveyor) findMinISR(ctx context.Context) error {

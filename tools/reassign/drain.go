@@ -110,6 +110,9 @@ func (d *drainer) record(ctx context.Context, change manage.Change) error {
 // proposeEvacuation refuses a plan that loses replicas unasked, or so many that acks=all writes would fail.
 func (d *drainer) proposeEvacuation(ctx context.Context) (proposal, error) {
 	p, err := d.propose(ctx, balance.Evacuate, d.leaving)
+	if err == nil {
+		err = d.cluster.CheckNoTopicHidden(ctx, p.layout.Live())
+	}
 	narrowed := p.narrowed()
 	if err != nil || len(narrowed) == 0 {
 		return p, err
