@@ -151,7 +151,7 @@ func (c cluster) committed(t *testing.T, group, topic string) map[int32]int64 {
 }
 
 // read returns what a read_committed consumer gets from a topic now, partition by partition.
-func (c cluster) read(t *testing.T, topic string) (records []*kgo.Record) {
+func (c cluster) read(t *testing.T, topic string) []*kgo.Record {
 	t.Helper()
 	// Aborted records are not delivered, but the marker that follows them is.
 	return slices.DeleteFunc(

@@ -67,6 +67,7 @@ func (s software) arguments(t *testing.T, class string, args []string) []string 
 	return append([]string{
 		"-Xmx384m", "-Djava.io.tmpdir=" + t.TempDir(), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+		"--add-opens=java.base/java.lang=ALL-UNNAMED", // for the oldest snappy
 		"-cp", s.classPath(), class,
 	}, args...)
 }
