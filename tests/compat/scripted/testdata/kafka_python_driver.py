@@ -42,6 +42,9 @@ def join(job: Job) -> KafkaConsumer:
         group_id=job.group, auto_offset_reset="earliest", enable_auto_commit=False, heartbeat_interval_ms=500, **settings
     )
     consumer.subscribe([job.topic], listener=Announcer())
+    # A leader that lacks the topic's metadata has to join twice, and 3.0 never
+    # takes up its partitions if a poll times out during the second join.
+    consumer.partitions_for_topic(job.topic)
     return consumer
 
 
