@@ -66,7 +66,7 @@ def produce(job: Job) -> None:
     producer = KafkaProducer(acks="all", compression_type=codec, linger_ms=50, **connection(job))
     for record, future in [(r, send(producer, job.topic, r)) for r in driver.read_records()]:
         driver.print_record(replace(record, offset=future.get().offset))
-    producer.close()
+    # Closing is left to the exit: in 2.0, close() can raise if its own sender thread ends first.
 
 
 def consume(job: Job) -> None:
