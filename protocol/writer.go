@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -112,6 +113,14 @@ func (w *Writer) WriteToken(token []byte) {
 // Full reports whether enough is queued that it should be flushed before more is added.
 func (w *Writer) Full() bool {
 	return w.queued != nil && len(*w.queued)+w.rangeBytes >= writeBytes
+}
+
+// Fit moves the queued responses out of a buffer that the pool kept from a far larger one.
+func (w *Writer) Fit() {
+	if roomy := w.queued; roomy != nil && cap(*roomy) > max(4*len(*roomy), SmallResponseBytes) {
+		w.queued = new(bytes.Clone(*roomy))
+		releaseBuffer(roomy)
+	}
 }
 
 // Memory returns the bytes that the queued responses hold, and how many more Flush will take to send them.

@@ -38,10 +38,10 @@ type Log struct {
 	// writeMu makes writers take turns. Readers never take it, so a slow write does not stall them.
 	writeMu   sync.Mutex
 	producers producers
-	// countedProducers is the log's part of Manager.producers.
-	countedProducers int
-	roll             rollClock
-	run              run
+	// countedProducers and ownProducers are the log's parts of the Manager's totals.
+	countedProducers, ownProducers int
+	roll                           rollClock
+	run                            run
 
 	mu sync.Mutex
 	view

@@ -59,8 +59,8 @@ type Manager struct {
 	// loaded says that Load removed the clean-shutdown markers and ran to its end.
 	loaded bool
 
-	// producers adds up those that the open logs remember.
-	producers atomic.Int64
+	// producers adds up those that the open logs remember. At most ownProducers of them were taken on by this broker since its start.
+	producers, ownProducers atomic.Int64
 	// refusals logs some of those that were turned away.
 	refusals rate.Sometimes
 

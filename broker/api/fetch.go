@@ -41,6 +41,8 @@ type fetchState struct {
 	// allowance is the most that a quota lets the response hold, and withheld says that it lets it hold nothing.
 	allowance int
 	withheld  bool
+	// reserved says that the latest look has claimed memory to convert records in.
+	reserved bool
 
 	interrupted    chan struct{}
 	stopInterrupts func()
@@ -126,6 +128,7 @@ func (s *session) answerFetch() (err error) {
 	}
 	if plan := s.planFetch(); !plan.enough && mayWait {
 		s.throttle.clock.stop()
+		s.dropConversions()
 		s.conn.Release(true)
 		if err = s.conn.Flush(); err == nil {
 			s.awaitRecords(plan)
@@ -156,6 +159,7 @@ func (s *session) awaitRecords(plan fetchPlan) {
 		plan = s.planFetch()
 	}
 	for !plan.enough {
+		s.dropConversions()
 		last := true
 		select {
 		case <-f.set.wake:
@@ -164,6 +168,7 @@ func (s *session) awaitRecords(plan fetchPlan) {
 			}
 		case <-f.timer.C:
 		case <-f.interrupted:
+		case <-s.conn.Hurry():
 		case <-s.ctx.Done():
 		}
 		plan = s.planFetch()
@@ -193,11 +198,8 @@ func (s *session) planFetch() (plan fetchPlan) {
 	if !f.set.follower {
 		room = min(room, int(s.Settings.FetchMaxBytes))
 	}
-	if f.request.Version < firstBatchFetch {
-		room = min(room, int(s.Settings.FetchMaxConvertedBytes))
-		if s.reserveConversion(room) != nil {
-			return fetchPlan{enough: true} // the connection is cut off
-		}
+	if f.reserved = false; f.request.Version < firstBatchFetch {
+		room = min(room, s.maxConvertedBytes())
 		defer func() { s.conn.TrimResponse(conversionFactor * plan.bytes) }()
 	}
 	if f.request.Version < firstLimitedFetch && len(items) > 0 {
@@ -250,7 +252,7 @@ func (s *session) readForConsumer(it *fetchItem, read storage.Read, plan *fetchP
 		result, err = log.Read(read)
 		it.answer.Stored = result.Records
 	} else {
-		it.answer.Converted, result, err = readConverted(log, read, version, int(it.maxBytes))
+		it.answer.Converted, result, err = s.readConverted(log, read, int(it.maxBytes))
 	}
 	plan.cost += max(result.Records.Length, len(it.answer.Converted))
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 )
 
 // readConverted reads for a client older than 0.11, in the message format of its Fetch version.
-func readConverted(log *storage.Log, read storage.Read, version int16, partitionMaxBytes int) (converted []byte, result storage.ReadResult, err error) {
+func (s *session) readConverted(log *storage.Log, read storage.Read, partitionMaxBytes int) (converted []byte, result storage.ReadResult, err error) {
+	version := s.fetch.request.Version
 	if !log.Config().DownConversion {
 		return nil, result, protocol.UnsupportedVersion
 	}
@@ -32,6 +33,12 @@ func readConverted(log *storage.Log, read storage.Read, version int16, partition
 	for {
 		if result, err = log.Read(read); err != nil || result.Records.Length == 0 {
 			return nil, result, err
+		}
+		if !s.fetch.reserved {
+			if err := s.reserveConversion(); err != nil {
+				return nil, result, err
+			}
+			continue // the log may have changed during the wait
 		}
 		stored := make([]byte, result.Records.Length)
 		if _, err := result.Records.File.ReadAt(stored, result.Records.Position); err != nil {

@@ -19,7 +19,7 @@ func claim(generation int32, memberID string, instanceID *string) group.Claim {
 
 func errorCode(err error) int16 { return int16(protocol.CodeOf(err)) }
 
-func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinGroupResponse) {
+func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinGroupResponse) error {
 	join := group.Join{
 		Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Profile: group.Profile{
@@ -37,13 +37,19 @@ func (s *session) joinGroup(request *kmsg.JoinGroupRequest, response *kmsg.JoinG
 	}
 	if response.MemberID = answer.MemberID; answer.Err != nil {
 		response.ErrorCode, response.Generation = errorCode(answer.Err), -1
-		return
+		return nil //nolint:nilerr // the response carries it
 	}
 	response.Generation, response.LeaderID = answer.Generation, answer.Leader
 	response.ProtocolType, response.Protocol = &answer.ProtocolType, &answer.Protocol
+	size := 0
 	for _, m := range answer.Members {
+		size += len(m.MemberID) + len(m.Metadata)
 		response.Members = append(response.Members, kmsg.JoinGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ProtocolMetadata: m.Metadata})
 	}
+	if size >= minListingBytes {
+		return s.beginListing()
+	}
+	return nil
 }
 
 func (s *session) syncGroup(request *kmsg.SyncGroupRequest, response *kmsg.SyncGroupResponse) {

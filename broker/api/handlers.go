@@ -50,7 +50,7 @@ var handlers = merge(saslHandlers, scramHandlers, aclHandlers, quotaHandlers, fa
 	kmsg.TxnOffsetCommit: plain((*session).txnOffsetCommit),
 	kmsg.OffsetFetch:     plain((*session).offsetFetch),
 	kmsg.OffsetDelete:    plain((*session).offsetDelete),
-	kmsg.JoinGroup:       plain((*session).joinGroup),
+	kmsg.JoinGroup:       fallible((*session).joinGroup),
 	kmsg.SyncGroup:       plain((*session).syncGroup),
 	kmsg.Heartbeat:       plain((*session).heartbeat),
 	kmsg.LeaveGroup:      plain((*session).leaveGroup),
@@ -80,6 +80,12 @@ func fallible[Request kmsg.Request, Response kmsg.Response](answer func(*session
 		// The answer may take a while, and must not hold up those before it.
 		if err := s.beginAnswer(raw); err != nil {
 			return err
+		}
+		defer s.endListing()
+		if asksForListing(request) {
+			if err := s.beginListing(); err != nil {
+				return err
+			}
 		}
 		response := request.ResponseKind().(Response)
 		err := s.checkCluster()

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/metadata"
+	"gregor/broker/network"
 	"gregor/controller/admin"
 	"gregor/protocol"
 )
@@ -32,16 +33,33 @@ func (s *session) trim() bool {
 	return idle
 }
 
-// reserveConversion waits for the memory to convert as much as the fetch can return, which is at most room.
-func (s *session) reserveConversion(room int) error {
-	wanted := 0
-	for _, it := range s.fetch.set.active {
-		it.answer.Converted = nil // an earlier look's, which a wait must not hold
+// maxConvertedBytes bounds the records of a converted response. Unless memory is
+// ample that keeps it from being a large claim, of which one slow reader would hold up the rest.
+func (s *session) maxConvertedBytes() int {
+	return min(int(s.Settings.FetchMaxConvertedBytes), int(network.OrdinaryClaim(s.Settings.QueuedMaxResponseBytes)/conversionFactor))
+}
+
+// reserveConversion waits for the memory to convert as much as the fetch can return.
+func (s *session) reserveConversion() error {
+	f, wanted := &s.fetch, 0
+	for _, it := range f.set.active {
 		wanted += max(0, int(it.maxBytes))
 	}
 	// The first batch is converted whole, however little is asked for.
 	const usualBatchBytes = 1 << 20
-	return s.conn.ReserveResponse(conversionFactor * max(min(wanted, room), usualBatchBytes))
+	err := s.conn.ReserveResponse(conversionFactor * max(min(wanted, int(f.request.MaxBytes), s.maxConvertedBytes()), usualBatchBytes))
+	f.reserved = err == nil
+	return err
+}
+
+// dropConversions gives back what a look has converted, which a wait must not hold.
+func (s *session) dropConversions() {
+	if s.fetch.reserved {
+		for _, it := range s.fetch.set.active {
+			it.answer.Converted = nil
+		}
+		s.conn.TrimResponse(0)
+	}
 }
 
 // reserveMetadata waits for the memory to describe these topics.

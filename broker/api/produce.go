@@ -15,6 +15,13 @@ import (
 
 // Unlike Kafka's, a Produce with acks=all waits for the disk, unless flush.on.ack is off.
 
+// usualInflation is what a request may decompress to for each of its bytes, beyond socket.request.max.bytes.
+// Without a bound, thousands of batches that are each within their limit would take minutes to check.
+const usualInflation = 16
+
+// errInflated has a code that every producer retries.
+var errInflated = protocol.Errorf(protocol.RequestTimedOut, "the batches before this one decompress to more than socket.request.max.bytes allows one request")
+
 // produce is one Produce request on its way to being answered.
 type produce struct {
 	correlationID int32
@@ -45,7 +52,7 @@ func (s *session) stageProduce(raw protocol.Request) error {
 	p := q.newProduce(len(q.request.Partitions))
 	p.correlationID, p.version, p.acks = raw.CorrelationID, raw.Version, q.request.Acks
 	p.deadline, p.throttle = q.now.Add(millis(q.request.TimeoutMillis)), 0
-	q.staged = append(q.staged, p)
+	q.staged, q.decompressible = append(q.staged, p), int(s.Settings.MaxRequestBytes)+usualInflation*len(raw.Body)
 	for i := range q.request.Partitions {
 		produced, w := &q.request.Partitions[i], &p.writes[i]
 		w.TopicPartition, w.Acks = produced.TopicPartition, p.acks
@@ -94,10 +101,14 @@ func (s *session) admit(w *write, records []byte, version int16) error {
 	if err != nil {
 		return err
 	}
+	if s.produces.decompressible < 0 {
+		return errInflated
+	}
 	config := leader.Log().Config()
 	rules := admissionRules(config, version, s.produces.now)
 	rules.MaxDecompressedBytes = s.Settings.Limits.DecompressedBatchBytes
-	if w.Batches, err = record.Admit(records, &rules); err != nil {
+	w.Batches, err = record.Admit(records, &rules)
+	if s.produces.decompressible -= rules.Decompressed; err != nil {
 		return refusal{err}
 	}
 	if header, _ := record.ParseHeader(w.Batches); header.Transactional {

@@ -37,6 +37,8 @@ type produceQueue struct {
 	unchecked []*write
 	// copiedBytes counts the staged records that were converted or recompressed, and so lie outside the request budget.
 	copiedBytes int
+	// decompressible is what the records of request may still decompress to.
+	decompressible int
 	// handedOver is false when no answering goroutine can be running, which spares the lock.
 	handedOver bool
 

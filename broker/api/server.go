@@ -52,6 +52,7 @@ type Server struct {
 	ledger        replicaLedger
 	fence         controllerFence
 	fetchSessions fetchSessions
+	listings      listings
 	// lastPanic is the second in which one was last logged.
 	lastPanic atomic.Int64
 }

@@ -27,6 +27,8 @@ type session struct {
 
 	// clientID is that of the request being handled, and aliases its frame.
 	clientID []byte
+	// isListing says that it has one of the turns of listings.
+	isListing bool
 
 	produces produceQueue
 	commits  []stagedCommit

@@ -150,12 +150,16 @@ func (s *session) settle() (err error) {
 		err = s.finishCommits()
 	}
 	if t.clock.stop(); t.wait > 0 && err == nil {
-		if !t.holdsResponse {
-			err = s.flushIfIdle()
+		s.conn.Park()
+		if err = s.finishProduces(); err == nil && t.holdsResponse {
+			err = s.conn.ReserveQueued()
+		} else if err == nil {
+			err = s.conn.Flush()
 		}
 		if err == nil {
+			s.conn.TrimDecoded()
 			s.serveWait()
-			err = s.flushIfIdle()
+			err = s.conn.Flush()
 		}
 	}
 	t.metered, t.wait, t.holdsResponse = false, 0, false

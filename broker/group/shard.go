@@ -18,8 +18,9 @@ type group struct {
 	offsets offsets
 	// pending has the offsets of open transactions, in the order of the log.
 	pending map[protocol.TopicPartition][]pendingOffset
-	// offsetBytes is the weight of both kinds, and charged what the budget counts for the whole group.
-	offsetBytes, charged int
+	// offsetBytes is the weight of both kinds.
+	offsetBytes int
+	charged     coordinator.Share
 
 	// stored is the end of the group's own last record, and written that of the last write that changed it or its offsets.
 	stored, written int64
@@ -85,6 +86,7 @@ func (s *shard) Start() {
 	s.lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
+		s.owner.budget.Load(&g.charged, g.weight())
 		g.resume()
 		s.settle(g)
 	}

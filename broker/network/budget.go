@@ -23,6 +23,9 @@ func newBudget(setting string, size int64) *budget {
 	return b
 }
 
+// OrdinaryClaim returns the most that can be claimed of a budget of this size without counting as large.
+func OrdinaryClaim(budgetBytes int64) int64 { return budgetBytes / 16 }
+
 // claim is what one connection holds of a budget. It is taken whole: connections
 // that each held a part of what they need could wait for one another for ever.
 // One goroutine at a time changes it, and any may look at it.
@@ -51,7 +54,7 @@ func (c *claim) home(bytes int64) *pool {
 	switch {
 	case c.conn.isBroker.Load():
 		return &c.brokers
-	case bytes > c.size/16:
+	case bytes > OrdinaryClaim(c.size):
 		return &c.large
 	case c.regular:
 		return &c.regulars

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -266,6 +267,48 @@ func TestStoredRecordsNeverWaitForMemory(t *testing.T) {
 		began := time.Now()
 		if got, _ := io.ReadAll(server.dial()); !bytes.HasSuffix(got, records) || time.Since(began) > 0 {
 			t.Errorf("%d bytes came after %v", len(got), time.Since(began))
+		}
+	})
+}
+
+func TestARequestThatWaitsHoldsNothingOfAnEarlierKind(t *testing.T) {
+	commit := frameOf(&kmsg.OffsetCommitRequest{Topics: make([]kmsg.OffsetCommitRequestTopic, 100)})
+	join := frameOf(&kmsg.JoinGroupRequest{})
+	for _, writes := range [][][]byte{{commit, join}, {slices.Concat(commit, join)}} {
+		synctest.Test(t, func(t *testing.T) {
+			server := startServer(t, func(ctx context.Context, c *Conn) error {
+				for c.Await() == nil {
+					for frame := c.Next(); frame != nil; frame = c.Next() {
+						if keyOf(frame) == kmsg.JoinGroup {
+							c.UntilHangUp(func(ctx context.Context) { <-ctx.Done() })
+						}
+					}
+				}
+				return nil
+			})
+			conn := server.dial()
+			for _, data := range writes {
+				send(conn, data)
+			}
+			if time.Sleep(time.Minute); server.decoded.used() != 0 {
+				t.Errorf("the join holds %d bytes", server.decoded.used())
+			}
+		})
+	}
+}
+
+func TestAResponseIsNotChargedForTheBufferOfALargerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := startServer(t, func(_ context.Context, c *Conn) error {
+			for _, size := range []int{3_000_000, 20_000} {
+				c.Write(1, &kmsg.SyncGroupResponse{MemberAssignment: make([]byte, size)})
+				_ = c.Flush()
+			}
+			return nil
+		})
+		_, _ = io.CopyN(io.Discard, server.dial(), 3_000_100)
+		if synctest.Wait(); server.responses.used() > 100_000 {
+			t.Errorf("it counts as %d bytes", server.responses.used())
 		}
 	})
 }

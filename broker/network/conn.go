@@ -47,6 +47,7 @@ type Conn struct {
 	frames, decoded, responses claim
 	// roundBytes is what the frames since Await take once decoded.
 	roundBytes int
+	lastKey    kmsg.Key
 	trim       func() bool
 
 	pace               pace
@@ -67,7 +68,7 @@ func newConn(server *Server, listener Listener, raw net.Conn) *Conn {
 	if listener.SASL {
 		c.stage = Authenticating
 	}
-	c.Writer, c.buffer, c.watchdog.conn = protocol.NewWriter(out), c.own[:], c
+	c.Writer, c.buffer, c.watchdog.conn, c.watchdog.hurry = protocol.NewWriter(out), c.own[:], c, make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancelCause(server.ctx)
 	c.frames.budget, c.decoded.budget, c.responses.budget = server.frames, server.decoded, server.responses
 	c.frames.conn, c.decoded.conn, c.responses.conn = c, c, c
@@ -115,14 +116,16 @@ func (c *Conn) Next() []byte {
 		if length, err = c.nextLength(); err != nil || length == 0 || length > c.end-c.start {
 			return nil // Await reports any error, once the requests before it are answered
 		}
-		if bytes, err = c.weigh(c.buffer[c.start : c.start+length]); err != nil || !c.joinRound(bytes) {
+		frame := c.buffer[c.start : c.start+length]
+		if bytes, err = c.weigh(frame); err != nil || c.changesKind(frame) || !c.joinRound(bytes) {
 			return nil
 		}
 	}
 	c.start += length
 	frame := c.buffer[c.start-length : c.start : c.start]
 	if c.spoke = true; c.stage == Authenticated {
-		c.used = c.used || keyOf(frame) != kmsg.ApiVersions
+		c.lastKey = keyOf(frame)
+		c.used = c.used || c.lastKey != kmsg.ApiVersions
 		c.frames.regular = c.frames.regular || length > ownBufferBytes
 	}
 	return frame
@@ -146,7 +149,7 @@ func (c *Conn) nextLength() (int, error) {
 }
 
 // Release gives up the frames that Next has returned, and their memory if others are short of it or a long wait may follow.
-// A connection that holds memory through such a wait is cut off if others need it.
+// A connection that holds memory through such a wait is told to Hurry if others need it, and then cut off.
 func (c *Conn) Release(beforeWait bool) {
 	if c.start > 0 {
 		c.start, c.end = 0, copy(c.buffer, c.buffer[c.start:c.end])
@@ -159,6 +162,9 @@ func (c *Conn) Release(beforeWait bool) {
 		c.watchdog.watchIfHolding()
 	}
 }
+
+// Hurry receives when a request that waits should be answered as it stands, since others wait for its memory.
+func (c *Conn) Hurry() <-chan struct{} { return c.watchdog.hurry }
 
 // ExpectParking keeps the connection from reading far ahead, so that Park can give back all its memory.
 func (c *Conn) ExpectParking() { c.parks = true }
@@ -174,7 +180,7 @@ func (c *Conn) Park() {
 func (c *Conn) Await() error {
 	c.watchdog.parked.end()
 	if c.Release(false); c.decoded.scarce() {
-		c.trimDecoded()
+		c.TrimDecoded()
 	}
 	for c.pace = (pace{}); ; {
 		length, err := c.nextLength()
@@ -182,6 +188,9 @@ func (c *Conn) Await() error {
 			return c.explain(err)
 		}
 		if length > 0 && length <= c.end {
+			if c.changesKind(c.buffer) {
+				c.TrimDecoded()
+			}
 			bytes, err := c.weigh(c.buffer[:length])
 			if err == nil {
 				c.awaited, err = length, c.beginRound(bytes)

@@ -68,7 +68,7 @@ func (c *Conn) claimFrame(bytes int) error {
 	if c.frames.try(bytes) {
 		return nil
 	}
-	c.trimDecoded()
+	c.TrimDecoded()
 	// Waiters that kept their buffers could be all that others wait for, so what was read ahead is set aside, within reason.
 	if c.shrink(); c.pooled != nil {
 		aside := int64(c.end)
@@ -164,7 +164,7 @@ func (c *Conn) due(began time.Time) time.Time {
 // lookAtSilence gives back what a quiet connection can spare, and returns an error if it has stalled for too long.
 func (c *Conn) lookAtSilence() error {
 	c.lastLook = time.Now()
-	if c.trimDecoded(); c.end < ownBufferBytes {
+	if c.TrimDecoded(); c.end < ownBufferBytes {
 		c.shrink()
 	}
 	switch limit := c.server.limits.MaxRequestStall; {

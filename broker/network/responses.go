@@ -30,11 +30,11 @@ func (c *Conn) Flush() error {
 		return nil
 	}
 	// Records are better sent through a small buffer than kept waiting for a large one.
+	c.Fit()
 	built, through := c.Memory()
 	if through <= protocol.SmallResponseBytes || built+through > c.responses.held() && !c.responses.trySpare(built+through) {
 		through = protocol.SmallResponseBytes
-		if err := c.reserveBuilt(built); err != nil {
-			c.fail(err)
+		if err := c.ReserveQueued(); err != nil {
 			return err
 		}
 	}
@@ -48,9 +48,10 @@ func (c *Conn) Flush() error {
 	return err
 }
 
-// reserveBuilt accounts for responses that are already built. Those that were
-// not reserved for take memory while they wait for room, so only so many may.
-func (c *Conn) reserveBuilt(bytes int) error {
+// ReserveQueued accounts for responses that are already built. Those that were not reserved
+// for take memory while they wait for room, so only so many may. A failure cuts the connection off.
+func (c *Conn) ReserveQueued() error {
+	bytes, _ := c.Memory()
 	if bytes <= max(c.responses.held(), protocol.SmallResponseBytes) || c.responses.try(bytes) {
 		c.responses.trim(bytes)
 		return nil
@@ -58,7 +59,9 @@ func (c *Conn) reserveBuilt(bytes int) error {
 	backlog := &c.server.unreservedResponses
 	defer backlog.Add(-int64(bytes))
 	if backlog.Add(int64(bytes)) > max(int64(bytes), c.responses.size/2) {
-		return protocol.PastLimit(c.responses.setting, "there is no room for a response of %d bytes", bytes)
+		err := protocol.PastLimit(c.responses.setting, "there is no room for a response of %d bytes", bytes)
+		c.fail(err)
+		return err
 	}
 	return c.ReserveResponse(bytes)
 }

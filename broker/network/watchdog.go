@@ -42,9 +42,17 @@ func (c *Conn) checkContention(p *pace, doing string) error {
 	if p.looks++; p.looks < looksPerStall {
 		return nil
 	}
+	if claim := c.contendedClaim(); claim != nil {
+		return protocol.PastLimit(claim.setting, "it stalled %s for connections.max.contended.stall.ms, with %d bytes that others wait for", doing, claim.held())
+	}
+	return nil
+}
+
+// contendedClaim returns a claim of the connection's that others wait for, or nil.
+func (c *Conn) contendedClaim() *claim {
 	for _, claim := range []*claim{&c.frames, &c.decoded, &c.responses} {
 		if claim.contended() {
-			return protocol.PastLimit(claim.setting, "it stalled %s for connections.max.contended.stall.ms, with %d bytes that others wait for", doing, claim.held())
+			return claim
 		}
 	}
 	return nil
@@ -77,6 +85,7 @@ type watchdog struct {
 	sending, parked, queued spell
 	awaited                 atomic.Pointer[pool]
 	armed                   atomic.Bool
+	hurry                   chan struct{}
 
 	mu    sync.Mutex
 	timer *time.Timer
@@ -122,6 +131,13 @@ func (w *watchdog) look() {
 	sending, queued := w.sending.active(), w.queued.active()
 	if !sending && !queued && (!w.parked.active() || c.held() == 0) {
 		return
+	}
+	if !sending && !queued && c.contendedClaim() != nil {
+		select {
+		case w.hurry <- struct{}{}:
+			w.pace.looks = min(w.pace.looks, 1) // it needs time to respond
+		default:
+		}
 	}
 	var err error
 	switch limit := c.server.limits.MaxResponseStall; {

@@ -41,8 +41,7 @@ type entry struct {
 	opened  int64
 	// completed is closed when the markers that are being written have been.
 	completed chan struct{}
-	// charged is what the budget counts for the id.
-	charged int
+	charged   coordinator.Share
 }
 
 // weight is about what an id takes of memory in this state. It allows for a timer, or the goroutine that sends markers.
@@ -85,7 +84,7 @@ func (s *shard) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, e := range s.byID {
-		s.budget.Charge(&e.charged, weight(id, e.Transaction))
+		s.budget.Load(&e.charged, weight(id, e.Transaction))
 		s.enter(id, e)
 	}
 	s.sweeper = time.AfterFunc(s.options.Settings.ExpirationCheckInterval, s.forgetIdle)
@@ -159,6 +158,9 @@ func (s *shard) step(id string, decide rule) (entry, error) {
 	// No step towards a transaction's end adds weight, so none is refused.
 	size := weight(id, next)
 	if !s.budget.Allows(id, e.charged, size) {
+		if e.Transaction != nil {
+			return *e, protocol.ConcurrentTransactions // clients ask again, and other transactions will end
+		}
 		return entry{}, protocol.Errorf(protocol.PolicyViolation, "transactional id %q does not fit in transaction.coordinator.max.bytes", id)
 	}
 	end, err := s.journal.Append(encode(id, next))

@@ -35,6 +35,9 @@ type Rules struct {
 	BeforeMaxMs, AfterMaxMs int64
 	// RequireKeys is set for a compacted topic.
 	RequireKeys bool
+
+	// Decompressed grows by the bytes that Admit decompresses, whether or not it then accepts them.
+	Decompressed int
 }
 
 // Admit validates what a producer sent for one partition, and returns one or more batches that
@@ -72,7 +75,7 @@ func Admit(produced []byte, rules *Rules) ([]byte, error) {
 	scratch := room{limit: rules.decompressedLimit()}
 	defer scratch.leave()
 	body, err := scratch.decompress(h.Codec, h.Magic, produced[HeaderSize:])
-	if err != nil {
+	if rules.Decompressed += scratch.work(err); err != nil {
 		return nil, err
 	}
 	scratch.occupy()

@@ -114,6 +114,14 @@ func (r *room) reserve(size int) error {
 	return nil
 }
 
+// work returns the most that a decompression with this outcome has produced. One that fails may leave nothing to show.
+func (r *room) work(outcome error) int {
+	if outcome != nil && r.floor != nil {
+		return min(r.floor.size, r.limit)
+	}
+	return len(r.bytes)
+}
+
 func (r *room) tooLarge() error {
 	return fmt.Errorf("%w: over the limit of %d bytes when decompressed", ErrTooLarge, r.limit)
 }

@@ -88,7 +88,7 @@ func (c *upConverter) addWrapper(wrapper *message) error {
 	scratch := room{limit: c.rules.decompressedLimit()}
 	defer scratch.leave()
 	set, err := wrapper.unwrap(&scratch)
-	if err != nil {
+	if c.rules.Decompressed += scratch.work(err); err != nil {
 		return err
 	}
 	if c.unwrapped += len(set); c.unwrapped > scratch.limit {

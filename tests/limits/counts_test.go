@@ -38,6 +38,14 @@ func (l list) frame(claimed, held int) []byte {
 	return frame
 }
 
+// scaled allows for the one request that may have more elements.
+func (l list) scaled(elements int) int {
+	if strings.HasPrefix(l.name, "UpdateMetadata") {
+		return 4 * elements
+	}
+	return elements
+}
+
 // listsOf finds every array of a request, however deep, by seeing where its encoding changes.
 func listsOf(key, version int16) (lists []list) {
 	request := kmsg.RequestForKey(key)
@@ -94,7 +102,7 @@ func sendAbsurdCounts(t *testing.T, p *process) {
 	clients.SetLimit(32)
 	for _, l := range slices.Concat(oldest, newest) {
 		clients.Go(func() error {
-			tooMany := tooManyElements
+			tooMany := l.scaled(tooManyElements)
 			if len(l.element) == 4 && (strings.HasPrefix(l.name, "LeaderAndISR") || strings.HasPrefix(l.name, "UpdateMetadata")) {
 				tooMany *= 32 // so many replica ids count as one element
 			}
@@ -118,7 +126,7 @@ func sendLargestCounts(t *testing.T, p *process) {
 	for _, l := range lists {
 		clients.Go(func() error {
 			// The limits on size and weight refuse some of these, so the largest that passes is sought.
-			for n := manyElements; n > 1000; n /= 2 {
+			for n := l.scaled(manyElements); n > 1000; n /= 2 {
 				if p.outcome(t, l.name, l.frame(n, n)) != nil {
 					answered.Add(1)
 					break

@@ -2,9 +2,11 @@ package limits_test
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,6 +30,7 @@ func TestABrokerUnderAMemoryCapKeepsOnlyWhatFits(t *testing.T) {
 	}{
 		{"groups", fillGroups},
 		{"transactional ids", fillTransactionalIDs},
+		{"lists of them never read", askForLists},
 		{"producer ids", fillProducerIDs},
 		{"stored bombs", readStoredBombs},
 	} {
@@ -56,6 +59,19 @@ func fillTransactionalIDs(t *testing.T, p *process) {
 		})
 		return code
 	})
+}
+
+// askForLists has a crowd send, all at once, a tiny request whose answer takes megabytes.
+func askForLists(t *testing.T, p *process) {
+	frame, before := frameOf(0, kmsg.NewPtrListTransactionsRequest()), len(p.log(t))
+	var ended atomic.Int32
+	p.crowd(t, 80, func(conn net.Conn) {
+		_, _ = conn.Write(frame)
+		_, _ = conn.Read(make([]byte, 1))
+		ended.Add(1)
+	})
+	p.expectInLog(t, before, "queued.max.response.bytes")
+	probe.Eventually(t, "most have been answered or refused", func() bool { return ended.Load() > 70 })
 }
 
 func fillProducerIDs(t *testing.T, p *process) {

@@ -46,6 +46,18 @@ func TestDecompressedSizeFollowsItsSetting(t *testing.T) {
 	}
 }
 
+func TestOneRequestDecompressesOnlySoMuch(t *testing.T) {
+	_, c := startSmall(t, probe.Settings{"socket.request.max.bytes": "2500000"})
+	topic := c.CreateTopic(5, nil)
+	for magic, version := range []int16{1, 2, probe.ProduceVersion} {
+		batch := probe.Encode(int8(magic), probe.Gzip, probe.Values(string(make([]byte, megabyte))))
+		answers := probe.Ask[*kmsg.ProduceResponse](c, version, probe.ProduceRequest(1, topic, batch, batch, batch, batch, batch)).Topics[0].Partitions
+		for i, want := range []*kerr.Error{nil, nil, nil, kerr.RequestTimedOut, kerr.RequestTimedOut} {
+			probe.Code(t, fmt.Sprintf("batch %d in magic %d", i, magic), answers[i].ErrorCode, want)
+		}
+	}
+}
+
 func TestOneRequestCreatesOnlySoManyPartitions(t *testing.T) {
 	_, c := startSmall(t, probe.Settings{"max.partitions.per.request": "4", "num.partitions": "2"})
 	created := probe.Ask[*kmsg.CreateTopicsResponse](c, probe.CreateTopicsVersion,
