@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -310,5 +311,26 @@ func TestAResponseIsNotChargedForTheBufferOfALargerOne(t *testing.T) {
 		if synctest.Wait(); server.responses.used() > 100_000 {
 			t.Errorf("it counts as %d bytes", server.responses.used())
 		}
+	})
+}
+
+// Each takes 25 seconds, within the time after which clients give up of their own accord.
+func TestSlowLinksThatFillTheBudgetTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := startServer(t, checksummer, smallBudget...)
+		var clients sync.WaitGroup
+		for range 5 {
+			clients.Go(func() {
+				conn := server.dial()
+				for part := range slices.Chunk(produceFrame(1_000_000, 0), 4000) {
+					time.Sleep(100 * time.Millisecond)
+					_, _ = conn.Write(part)
+				}
+				if _, err := io.ReadFull(conn, make([]byte, 4)); err != nil {
+					t.Errorf("a slow client got %v", err)
+				}
+			})
+		}
+		clients.Wait()
 	})
 }

@@ -13,8 +13,9 @@ const (
 	// looksPerStall is how often a stalled connection is looked at before it is closed for holding contended
 	// memory. Looks are counted, not time, so that a pause of the broker's own is not held against its clients.
 	looksPerStall = 4
-	// Progress is a part of the memory that is held, so that a trickle of bytes is none.
-	progressParts    = 16
+	// Progress is a part of the memory that is held, so that a trickle of bytes is none. A request that
+	// arrives within the 30 seconds that clients allow makes enough, even in a buffer of twice its size.
+	progressParts    = 64
 	minProgressBytes = 16 << 10
 )
 
