@@ -169,6 +169,7 @@ func (s *session) awaitRecords(plan fetchPlan) {
 		case <-f.timer.C:
 		case <-f.interrupted:
 		case <-s.conn.Hurry():
+			last = s.conn.HoldsUpOthers()
 		case <-s.ctx.Done():
 		}
 		plan = s.planFetch()

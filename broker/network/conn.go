@@ -163,7 +163,10 @@ func (c *Conn) Release(beforeWait bool) {
 	}
 }
 
-// Hurry receives when a request that waits should be answered as it stands, since others wait for its memory.
+// HoldsUpOthers reports whether they wait for memory that the connection holds.
+func (c *Conn) HoldsUpOthers() bool { return c.contendedClaim() != nil }
+
+// Hurry receives when that was so during a request's wait, which should then be answered as it stands.
 func (c *Conn) Hurry() <-chan struct{} { return c.watchdog.hurry }
 
 // ExpectParking keeps the connection from reading far ahead, so that Park can give back all its memory.

@@ -133,7 +133,7 @@ func (w *watchdog) look() {
 	if !sending && !queued && (!w.parked.active() || c.held() == 0) {
 		return
 	}
-	if !sending && !queued && c.contendedClaim() != nil {
+	if !sending && !queued && c.HoldsUpOthers() {
 		select {
 		case w.hurry <- struct{}{}:
 			w.pace.looks = min(w.pace.looks, 1) // it needs time to respond
