@@ -14,10 +14,10 @@ import (
 )
 
 // sampleDisks returns a log of several segments, epochs and transactions, as a kill and as a clean stop leave it.
-func sampleDisks(f *testing.F) (killed, stopped *vfs.Mem, entries [][]byte) {
+func sampleDisks(t testing.TB) (killed, stopped *vfs.Mem, entries [][]byte) {
 	stopped = vfs.NewMem()
-	s := openStore(f, stopped, topicConfig(f, "segment.bytes=700", "index.interval.bytes=100"))
-	must(f, s.Claim(1, "cluster"))
+	s := openStore(t, stopped, topicConfig(t, "segment.bytes=700", "index.interval.bytes=100"))
+	must(t, s.Claim(1, "cluster"))
 	l := s.log(orders)
 	for offset := range int64(14) {
 		batch := producerBatchAt(record.Header{ProducerID: offset / 4, Transactional: true, BaseSequence: int32(offset % 4)}, offset, 1000+offset)
@@ -25,14 +25,14 @@ func sampleDisks(f *testing.F) (killed, stopped *vfs.Mem, entries [][]byte) {
 			batch = record.BuildMarker(offset/4, 0, record.Marker{Commit: offset == 7}, 1000+offset)
 		}
 		record.Stamp(batch, offset, int32(offset/5))
-		must(f, l.AppendAsFollower(int32(offset/5), batch))
+		must(t, l.AppendAsFollower(int32(offset/5), batch))
 		entries = append(entries, batch)
 	}
 	l.AdvanceHighWatermark(l.Offsets().End)
-	must(f, s.close())
+	must(t, s.close())
 	killed = stopped.AfterKill()
-	must(f, killed.Remove(filepath.Join("/data", cleanShutdownFile)))
-	must(f, killed.Remove(s.dirs[0].recoveryPoints.path))
+	must(t, killed.Remove(filepath.Join("/data", cleanShutdownFile)))
+	must(t, killed.Remove(s.dirs[0].recoveryPoints.path))
 	return killed, stopped, entries
 }
 

@@ -116,7 +116,7 @@ func (l *Log) verifyFrom(first int, files listing) (last int, damage *damageErro
 			return last, nil, err
 		}
 		next := l.segments[last+1]
-		emptied := s.size.Load() == 0 && !compacted && !s.leapsTo(next.base) && next.base <= files.recoveryPoint
+		emptied := s.size.Load() == 0 && !compacted && !s.leapsTo(next.base) && next.base <= synced
 		gone := emptied || slices.ContainsFunc(files.missing, func(base int64) bool { return s.base <= base && base < next.base })
 		vouched := next.base <= synced || files.recoveryPoint == 0 && compacted || s.leapsTo(next.base)
 		if s.end > next.base {

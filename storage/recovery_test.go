@@ -159,6 +159,19 @@ func TestTornTailIsCutAndKept(t *testing.T) {
 	}
 }
 
+// The recovery point lags, so a snapshot may be all that says that the segment was ever synced.
+func TestAnEmptiedSegmentAboveTheRecoveryPointIsNotTakenForAGap(t *testing.T) {
+	disk, _, _ := sampleDisks(t)
+	edit(t, disk, ordersPath+segmentName(6, logSuffix), func([]byte) []byte { return nil })
+	for range 2 {
+		s := openStore(t, disk, topicConfig(t))
+		if end := s.log(orders).Offsets().End; end != 6 {
+			t.Fatalf("the log ends at %d, past the records that it lacks", end)
+		}
+		must(t, s.close())
+	}
+}
+
 func TestDamageToSyncedRecordsIsNeverCutUnasked(t *testing.T) {
 	for name, damage := range map[string]func([]byte) []byte{
 		"a flipped bit":    flipBitAt(len(batchAt(0, 1))*3 - 1),
