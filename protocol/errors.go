@@ -66,6 +66,7 @@ const (
 	SecurityDisabled                   Code = 54
 	OperationNotAttempted              Code = 55
 	KafkaStorageError                  Code = 56
+	LogDirNotFound                     Code = 57
 	SASLAuthenticationFailed           Code = 58
 	NonEmptyGroup                      Code = 68
 	GroupIDNotFound                    Code = 69

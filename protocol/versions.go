@@ -56,6 +56,7 @@ var apis = index([]API{
 	{Key: kmsg.DescribeConfigs, MaxVersion: 4, Size: largeRequest},
 	{Key: kmsg.AlterConfigs, MaxVersion: 2, Size: largeRequest},
 	{Key: kmsg.IncrementalAlterConfigs, MaxVersion: 1, Size: largeRequest},
+	{Key: kmsg.AlterReplicaLogDirs, MaxVersion: 2, Size: largeRequest},
 	{Key: kmsg.DescribeLogDirs, MaxVersion: 2, Size: largeRequest},
 	{Key: kmsg.CreatePartitions, MaxVersion: 3, Size: largeRequest},
 	{Key: kmsg.ElectLeaders, MaxVersion: 2, Size: largeRequest},

@@ -78,6 +78,7 @@ var rules = [kmsg.MaxKey + 1]*rule{
 	kmsg.ListTransactions:     {transaction: describe},
 
 	kmsg.DescribeLogDirs:              {cluster: describe},
+	kmsg.AlterReplicaLogDirs:          {cluster: alter},
 	kmsg.ElectLeaders:                 {cluster: alter},
 	kmsg.AlterPartitionAssignments:    {cluster: alter},
 	kmsg.ListPartitionReassignments:   {cluster: describe},

@@ -26,6 +26,8 @@ func refuse(request kmsg.Request, response kmsg.Response, err error) error {
 			response.Markers = append(response.Markers, markerAnswer(&wanted, func(protocol.TopicPartition) error { return err }))
 		}
 	case *kmsg.DescribeLogDirsResponse: // its served versions say so by listing nothing
+	case *kmsg.AlterReplicaLogDirsResponse:
+		answerLogDirs(request.(*kmsg.AlterReplicaLogDirsRequest), response, func(protocol.TopicPartition, string) protocol.Code { return protocol.CodeOf(err) })
 	case *kmsg.ElectLeadersResponse:
 		answerElections(response, electedPartitions(request.(*kmsg.ElectLeadersRequest)), nil, err)
 	case *kmsg.AlterPartitionAssignmentsResponse:

@@ -80,7 +80,7 @@ func describeBroker(settings *conf.Broker, name string) ([]conf.Entry, error) {
 }
 
 func hasNoSettings(resource kmsg.ConfigResourceType) error {
-	return protocol.Errorf(protocol.InvalidRequest, "resources of type %d have no settings here", resource)
+	return protocol.Errorf(protocol.InvalidRequest, "only topics and brokers have settings, and this is a resource of type %v (%d)", resource, int8(resource))
 }
 
 func describeEntry(request *kmsg.DescribeConfigsRequest, resource kmsg.ConfigResourceType, entry conf.Entry) kmsg.DescribeConfigsResponseResourceConfig {

@@ -43,6 +43,7 @@ var handlers = merge(saslHandlers, scramHandlers, aclHandlers, quotaHandlers, fa
 	kmsg.ListPartitionReassignments: plain((*session).listReassignments),
 	kmsg.AlterConfigs:               fallible((*session).alterConfigs),
 	kmsg.IncrementalAlterConfigs:    fallible((*session).incrementalAlterConfigs),
+	kmsg.AlterReplicaLogDirs:        plain((*session).alterReplicaLogDirs),
 	kmsg.DescribeLogDirs:            plain((*session).describeLogDirs),
 	kmsg.DescribeCluster:            fallible((*session).describeCluster),
 

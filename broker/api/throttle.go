@@ -101,7 +101,7 @@ func (t *throttle) chargeBytes(kind conf.QuotaKind, bytes int) time.Duration {
 var answeredAlone = [kmsg.MaxKey + 1]bool{
 	kmsg.ApiVersions: true, kmsg.Metadata: true, kmsg.DescribeCluster: true, kmsg.FindCoordinator: true,
 	kmsg.ListOffsets: true, kmsg.OffsetForLeaderEpoch: true, kmsg.DescribeProducers: true, kmsg.DescribeLogDirs: true,
-	kmsg.DescribeConfigs: true, kmsg.DescribeACLs: true, kmsg.DescribeClientQuotas: true,
+	kmsg.DescribeConfigs: true, kmsg.DescribeACLs: true, kmsg.DescribeClientQuotas: true, kmsg.AlterReplicaLogDirs: true,
 }
 
 // beginAnswer comes between decoding a request and answering it.

@@ -275,6 +275,12 @@ func asAdmin(request func(*scene, int16) kmsg.Request) func(*scene) {
 
 var clusterAttempts = []attempt{
 	{key: kmsg.DescribeLogDirs, needs: []need{{describe, cluster}}, hides: topicOf, request: func(*scene, int16) kmsg.Request { return &kmsg.DescribeLogDirsRequest{} }},
+	{key: kmsg.AlterReplicaLogDirs, needs: []need{{alter, cluster}}, request: func(sc *scene, _ int16) kmsg.Request {
+		dir := probe.Only(sc.t, probe.Ask[*kmsg.DescribeLogDirsResponse](sc.admin, 1, &kmsg.DescribeLogDirsRequest{}).Dirs).Dir
+		return &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
+			{Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: sc.topic, Partitions: []int32{0}}}},
+		}}
+	}},
 	{key: kmsg.ElectLeaders, needs: []need{{alter, cluster}}, request: func(sc *scene, _ int16) kmsg.Request {
 		return &kmsg.ElectLeadersRequest{TimeoutMillis: probe.TimeoutMillis, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: sc.topic, Partitions: []int32{0}}}}
 	}},

@@ -103,7 +103,7 @@ func groupWithOffset(t *testing.T, c *probe.Conn, commitVersion int16, topic str
 // kafka28 has the highest version of each client API in Kafka 2.8, by key, with Fetch held at 11.
 var kafka28 = map[kmsg.Key]int16{
 	0: 9, 1: 11, 2: 6, 3: 11, 8: 8, 9: 7, 10: 3, 11: 7, 12: 4, 13: 4, 14: 5, 15: 5, 16: 4, 17: 1, 18: 3, 19: 7,
-	20: 6, 21: 2, 22: 4, 23: 4, 24: 3, 25: 3, 26: 3, 28: 3, 29: 2, 30: 2, 31: 2, 32: 4, 33: 2, 35: 2, 36: 2,
+	20: 6, 21: 2, 22: 4, 23: 4, 24: 3, 25: 3, 26: 3, 28: 3, 29: 2, 30: 2, 31: 2, 32: 4, 33: 2, 34: 2, 35: 2, 36: 2,
 	37: 3, 42: 2, 43: 2, 44: 1, 45: 0, 46: 0, 47: 0, 48: 1, 49: 1, 50: 0, 51: 0, 60: 0,
 	61: 0, 65: 0, 66: 1, // the last two came later, and find stuck transactions
 }

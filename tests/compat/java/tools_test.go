@@ -161,7 +161,7 @@ func (b toolbox) tryPlacement(t *testing.T) {
 	first := func() kadm.PartitionDetail { return b.topics(t)["moved"].Partitions[0] }
 
 	plan := writeFile(t, `{"version":1,"partitions":[{"topic":"moved","partition":0,"replicas":[2,0]}]}`)
-	b.tool(t, reassign, "--execute --throttle 1000000 --reassignment-json-file", plan)
+	executed := b.tool(t, reassign, "--execute --throttle 1000000 --reassignment-json-file", plan)
 	probe.Equal(t, throttle, b.setting(t, "moved", throttle), "0:0,0:1")
 	await(t, "the partition has moved", func() bool { return slices.Equal(first().Replicas, []int32{2, 0}) })
 	shows(t, b.tool(t, reassign, "--verify --reassignment-json-file", plan), "Reassignment of partition moved-0 is completed.")
@@ -198,6 +198,12 @@ func (b toolbox) tryPlacement(t *testing.T) {
 	}
 	size := probe.Only(t, probe.Broker{Cluster: b.Cluster, ID: 2}.Segments(t, "moved")).Size
 	probe.Equal(t, "sizes by broker", sizes, map[int32]int64{0: size, 2: size})
+
+	// The tool printed a plan for the way back. That of 4.x names each replica's log dir.
+	rollback := executed[slices.IndexFunc(executed, func(line string) bool { return strings.HasPrefix(line, "{") })]
+	b.tool(t, reassign, "--execute --reassignment-json-file", writeFile(t, rollback))
+	await(t, "the partition has moved back", func() bool { return slices.Equal(first().Replicas, []int32{0, 1}) })
+	sameLines(t, "the records", each(b.read(t, "moved"), whole), want)
 }
 
 // An open transaction is found, and then aborted by force.
