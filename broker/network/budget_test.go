@@ -277,7 +277,7 @@ func TestARequestThatWaitsHoldsNothingOfAnEarlierKind(t *testing.T) {
 	join := frameOf(&kmsg.JoinGroupRequest{})
 	for _, writes := range [][][]byte{{commit, join}, {slices.Concat(commit, join)}} {
 		synctest.Test(t, func(t *testing.T) {
-			server := startServer(t, func(ctx context.Context, c *Conn) error {
+			server := startServer(t, func(_ context.Context, c *Conn) error {
 				for c.Await() == nil {
 					for frame := c.Next(); frame != nil; frame = c.Next() {
 						if keyOf(frame) == kmsg.JoinGroup {

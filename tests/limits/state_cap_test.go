@@ -65,13 +65,13 @@ func fillTransactionalIDs(t *testing.T, p *process) {
 func askForLists(t *testing.T, p *process) {
 	frame, before := frameOf(0, kmsg.NewPtrListTransactionsRequest()), len(p.log(t))
 	var ended atomic.Int32
-	p.crowd(t, 80, func(conn net.Conn) {
+	p.crowd(t, 250, func(conn net.Conn) {
 		_, _ = conn.Write(frame)
 		_, _ = conn.Read(make([]byte, 1))
 		ended.Add(1)
 	})
 	p.expectInLog(t, before, "queued.max.response.bytes")
-	probe.Eventually(t, "most have been answered or refused", func() bool { return ended.Load() > 70 })
+	probe.Eventually(t, "most have been answered or refused", func() bool { return ended.Load() > 100 })
 }
 
 func fillProducerIDs(t *testing.T, p *process) {
