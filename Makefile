@@ -36,7 +36,8 @@ $(LINT):
 takeover:
 	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags kafka -timeout 30m $(TESTFLAGS) ./tests/takeover ./tests/access
 
-# Real, unchanged software against three brokers, one case at a time. Needs a JDK (17 or later) and Maven.
+# Real, unchanged software against three brokers, one case at a time. Needs a JDK (17 or later), Maven,
+# Python 3.11 with pip, Node.js with npm, and the right to make network namespaces.
 compat:
 	GREGOR_TEST_REQUIRE_ALL=1 go test -count=1 -tags compat -p 1 -timeout 60m $(TESTFLAGS) ./tests/compat/...
 
