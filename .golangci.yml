@@ -26,4 +26,5 @@ run:
   build-tags:
     - compat
     - kafka
+    - synctests
   allow-parallel-runners: true

@@ -3,10 +3,12 @@
 TESTFLAGS ?=
 BENCHFLAGS ?=
 CLUSTERFLAGS ?=
+SEEDS ?= 2000
+FIRST_SEED ?= 1
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run cluster test lint takeover compat fuzz bench clean
+.PHONY: build run cluster test lint simulate mutants takeover compat fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
@@ -22,15 +24,26 @@ cluster: build
 test:
 	@mkdir -p build && : > build/left-out
 	GREGOR_TEST_LEFT_OUT="$(CURDIR)/build/left-out" go test -count=1 $(TESTFLAGS) ./...
+	go test -count=1 -tags synctests $(TESTFLAGS) ./tests/simulation
 	@sort -u build/left-out | sed 's/.*/Left out the tests that need &, which is not installed./'
 
 lint: $(LINT)
-	go vet -tags kafka,compat ./...
+	go vet -tags kafka,compat,synctests ./...
 	GOOS=darwin go vet ./...
 	$(LINT) run ./...
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# Whole clusters on virtual time, under the faults of SEEDS seeds from FIRST_SEED on.
+simulate:
+	@mkdir -p build/simulation
+	go test -count=1 -tags synctests -timeout 0 -v -run '^TestSeeds$$' $(TESTFLAGS) ./tests/simulation \
+		-seeds $(SEEDS) -first-seed $(FIRST_SEED) -logs "$(CURDIR)/build/simulation"
+
+# Takes safeguards out of the broker one at a time, and fails unless the simulation notices.
+mutants:
+	go test -count=1 -tags synctests -timeout 0 -v -run '^TestMutants$$' $(TESTFLAGS) ./tests/simulation -mutant-seeds 300 -first-seed $(FIRST_SEED)
 
 # Gregor and Apache Kafka take turns on the same files, and refuse the same requests. Needs Java, Maven and Apache ZooKeeper.
 takeover:

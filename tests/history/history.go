@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -154,7 +155,7 @@ const (
 )
 
 func (e Entry) String() string {
-	what := [...]string{Plain: e.ID, Transactional: e.ID, CommitMarker: "a commit marker", AbortMarker: "an abort marker"}[e.Role]
+	what := cmp.Or(e.ID, map[Role]string{CommitMarker: "a commit marker", AbortMarker: "an abort marker"}[e.Role], "a record")
 	return fmt.Sprintf("%s at offset %d in epoch %d", what, e.Offset, e.LeaderEpoch)
 }
 
@@ -186,6 +187,15 @@ func (h *History) Summary() Summary {
 		s.Copied += int(max(offset, 0))
 	}
 	return s
+}
+
+// Add returns the sum of two summaries.
+func (s Summary) Add(o Summary) Summary {
+	return Summary{
+		s.Acknowledged + o.Acknowledged, s.Unacknowledged + o.Unacknowledged, s.Reads + o.Reads,
+		s.Committed + o.Committed, s.Aborted + o.Aborted, s.InDoubt + o.InDoubt,
+		s.Commits + o.Commits, s.Copied + o.Copied, s.Elections + o.Elections,
+	}
 }
 
 func (s Summary) String() string {

@@ -45,6 +45,12 @@ func (r *Run) ElectPreferred(ctx context.Context) error {
 	return err
 }
 
+// ElectUnclean gives a partition without a leader the best log that is left. Check excuses no record that this loses.
+func (r *Run) ElectUnclean(ctx context.Context, p Partition) error {
+	_, err := kadm.NewClient(r.admin).ElectLeaders(ctx, kadm.ElectLiveReplica, kadm.TopicsSet{p.Topic: {p.Partition: {}}})
+	return err
+}
+
 // ReplaceTopic deletes a topic that has transactions under way, and creates another with its name.
 func (r *Run) ReplaceTopic(ctx context.Context) error {
 	asked := time.Now()

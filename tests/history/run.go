@@ -109,12 +109,6 @@ func (r *Run) Close() {
 	r.admin.Close()
 }
 
-// Summary says how much the workloads have got done so far.
-func (r *Run) Summary() (s Summary) {
-	r.record(func(h *History) { s = h.Summary() })
-	return s
-}
-
 func (r *Run) supervise(ctx context.Context, w *workload, random *rand.Rand) {
 	for number := 1; ctx.Err() == nil; number++ {
 		l := r.newLife(ctx, w, number, random)
