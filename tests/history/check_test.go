@@ -177,7 +177,7 @@ func TestCheck(t *testing.T) {
 		{"read_uncommitted gives an aborted record", allowed, func(h *History) { h.read(dirty, other, "t1a t1b _ t2a") }},
 		{"copies and offsets agree", allowed, func(h *History) { h.copied(2, "a", "b") }},
 		{"offsets are committed without their copies", Torn, func(h *History) { h.copied(3, "a", "b") }},
-		{"copies are committed without their offsets", Torn, func(h *History) { h.copied(1, "a", "b") }},
+		{"copies are committed without their offsets", Torn, func(h *History) { h.copied(1, "b", "a") }},
 		{"a record is copied twice", Torn, func(h *History) { h.copied(1, "a", "a") }},
 
 		{"a fetch gives the last commit", allowed, func(h *History) { h.fetch(2, 30, 31) }},
