@@ -165,8 +165,10 @@ func (p *process) socketMemory() (bytes int) {
 	address, _ := net.ResolveTCPAddr("tcp", p.addr)
 	port := fmt.Sprintf(":%04X", address.Port)
 	table, _ := os.ReadFile(p.procPath("net/tcp"))
+	seen := map[string]bool{} // the table repeats sockets if it changes while it is read
 	for line := range strings.Lines(string(table)) {
-		if columns := strings.Fields(line); strings.HasSuffix(columns[1], port) {
+		if columns := strings.Fields(line); strings.HasSuffix(columns[1], port) && !seen[columns[2]] {
+			seen[columns[2]] = true
 			var unsent, unread int
 			_, _ = fmt.Sscanf(columns[4], "%x:%x", &unsent, &unread)
 			bytes += unsent + unread
