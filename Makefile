@@ -5,10 +5,11 @@ BENCHFLAGS ?=
 CLUSTERFLAGS ?=
 SEEDS ?= 2000
 FIRST_SEED ?= 1
+SEED ?= 0
 LINT_VERSION := v2.15.0
 LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build run cluster test lint simulate mutants takeover compat fuzz bench clean
+.PHONY: build run cluster test lint simulate mutants chaos soak takeover compat fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o build/gregor ./tools/gregor
@@ -44,6 +45,16 @@ simulate:
 # Takes safeguards out of the broker one at a time, and fails unless the simulation notices.
 mutants:
 	go test -count=1 -tags synctests -timeout 0 -v -run '^TestMutants$$' $(TESTFLAGS) ./tests/simulation -mutant-seeds 300 -first-seed $(FIRST_SEED)
+
+# Real processes for DURATION, under faults and under steady churn. Both need Linux, Apache ZooKeeper,
+# iproute2 and the right to make namespaces.
+chaos: build
+	GREGOR_TEST_REQUIRE_ALL=1 go test -C tests/chaos -count=1 -tags compat -timeout 0 -v -run '^TestChaos$$' $(TESTFLAGS) \
+		-duration $(or $(DURATION),30m) -seed $(SEED) -logs "$(CURDIR)/build/chaos" -gregor "$(CURDIR)/build/gregor"
+
+soak:
+	GREGOR_TEST_REQUIRE_ALL=1 go test -C tests/chaos -count=1 -tags compat -timeout 0 -v -run '^TestSoak$$|Trend' $(TESTFLAGS) \
+		-duration $(or $(DURATION),20m) -seed $(SEED) -logs "$(CURDIR)/build/soak"
 
 # Gregor and Apache Kafka take turns on the same files, and refuse the same requests. Needs Java, Maven and Apache ZooKeeper.
 takeover:

@@ -84,9 +84,7 @@ func startApache(t testing.TB, classPath string) (string, error) {
 	if err := os.WriteFile(settings, fmt.Appendf(nil, apacheSettings, dir, addr.Port), 0o600); err != nil {
 		return "", err
 	}
-	jvm, err := StartJVM(t, filepath.Join(dir, "output"), "-Xmx256m",
-		"-Dzookeeper.jmx.log4j.disable=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", classPath, "org.apache.zookeeper.server.ZooKeeperServerMain", settings)
+	jvm, err := startServer(t, filepath.Join(dir, "output"), classPath, "ZooKeeperServerMain", settings)
 	if err != nil {
 		return "", err
 	}
@@ -94,6 +92,12 @@ func startApache(t testing.TB, classPath string) (string, error) {
 		return "", fmt.Errorf("%w, having printed:\n%s", err, jvm.Printed())
 	}
 	return addr.String(), nil
+}
+
+func startServer(t testing.TB, outputFile, classPath, class, settings string) (*JVM, error) {
+	return StartJVM(t, outputFile, "-Xmx256m",
+		"-Dzookeeper.jmx.log4j.disable=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", classPath, "org.apache.zookeeper.server."+class, settings)
 }
 
 func awaitServing(addr, dir string, exited <-chan struct{}) error {
@@ -111,14 +115,17 @@ func awaitServing(addr, dir string, exited <-chan struct{}) error {
 }
 
 // servesFrom tells our server from another test's that won the same port.
-func servesFrom(addr, dir string) bool {
+func servesFrom(addr, dir string) bool { return strings.Contains(ask(addr, "conf"), dir) }
+
+// ask returns a server's answer to a four-letter word, if it gives one.
+func ask(addr, word string) string {
 	conn, err := net.DialTimeout("tcp", addr, time.Second)
 	if err != nil {
-		return false
+		return ""
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
-	_, _ = io.WriteString(conn, "conf")
+	_, _ = io.WriteString(conn, word)
 	answer, _ := io.ReadAll(conn)
-	return strings.Contains(string(answer), dir)
+	return string(answer)
 }
