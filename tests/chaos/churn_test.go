@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// churnTopic is what passing producers write and passing groups read.
+// churnTopic is what passing producers write and passing groups read. The names of all that passes begin with it.
 const churnTopic = "churn"
 
 // churn is something that comes and goes, each time under a new name.
@@ -36,7 +36,7 @@ var churns = []churn{
 // repeat goes on until ctx ends, and counts how it went.
 func (ch churn) repeat(ctx context.Context, c *cluster) (done, failed int) {
 	for tick := time.Tick(ch.period); ctx.Err() == nil; <-tick {
-		name := fmt.Sprint("passing-", ch.name[:2], "-", done+failed)
+		name := fmt.Sprint(churnTopic, "-", done+failed)
 		attempt, cancel := context.WithTimeout(c.t.Context(), recovery/4)
 		if err := ch.once(c, attempt, name); err != nil {
 			c.journal.Printf("churn of %s: %s: %v", ch.name, name, err)

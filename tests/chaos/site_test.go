@@ -57,6 +57,7 @@ func onSite(t *testing.T, brokers int, test func(*site)) {
 	}
 	t.Logf("seed %d, for %v", s.seed, *duration)
 	s.logs = logDir(t, *keepIn, fmt.Sprint("seed-", s.seed))
+	t.Chdir(s.logs) // Java cannot start in a directory that a checkout has replaced meanwhile
 	s.network = newNetwork(t, brokers)
 	s.ensemble = startEnsemble(t, s.logs)
 	test(s)

@@ -4,14 +4,17 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gregor/tests/internal/probe"
@@ -46,6 +49,7 @@ func TestSoak(t *testing.T) {
 		defer stop()
 		c.watch(min(*duration/2, longestWarmUp))
 		stop()
+		probe.Must(t, c.withClient("admin", func(client *kgo.Client) error { return deleteChurnTopics(t.Context(), kadm.NewClient(client)) }))
 		t.Log(describe(c.judge(workloads.Settle(t.Context()))))
 	})
 }
@@ -67,6 +71,22 @@ func prepareTopics(ctx context.Context, admin *kadm.Client) error {
 	}
 	_, err = admin.CreateTopic(ctx, 3, 3, map[string]*string{"segment.ms": new("10000"), "retention.ms": new("20000"), "file.delete.delay.ms": new("500")}, churnTopic)
 	return err
+}
+
+// deleteChurnTopics leaves only the records that the history knows of.
+func deleteChurnTopics(ctx context.Context, admin *kadm.Client) error {
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	for name := range topics {
+		if strings.HasPrefix(name, churnTopic) {
+			if _, err := admin.DeleteTopic(ctx, name); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // startChurn returns a function that ends it, and fails the test unless nine turns in ten of each kind went well.
