@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gregor/broker/replica"
+	"gregor/controller/admin"
 	"gregor/protocol"
 	"gregor/storage"
 )
@@ -34,7 +36,7 @@ func (s *session) describeProducers(request *kmsg.DescribeProducersRequest, resp
 
 // replicaLog returns a follower's log too, since a transaction can hang in one replica alone.
 func (s *session) replicaLog(tp protocol.TopicPartition) (*storage.Log, error) {
-	if err := s.checkTopic(tp.Topic); err != nil {
+	if err := cmp.Or(s.checkTopic(tp.Topic), admin.CheckTopicName(tp.Topic)); err != nil {
 		return nil, err
 	}
 	p, hosted, err := s.leader(tp, replica.AnyEpoch)

@@ -63,7 +63,7 @@ func (s *session) serveFetch(raw protocol.Request) error {
 	if err := raw.Decode(&f.request); err != nil {
 		return err
 	}
-	if level := storage.Isolation(f.request.IsolationLevel); level != storage.ReadUncommitted && level != storage.ReadCommitted {
+	if level := storage.Isolation(f.request.IsolationLevel); !isKnown(level) {
 		return fmt.Errorf("%v has isolation level %d", raw, level)
 	}
 	follower := raw.Version == protocol.FollowerFetchVersion
@@ -240,7 +240,7 @@ func (s *session) readForConsumer(it *fetchItem, read storage.Read, plan *fetchP
 	log := s.followerLog(s.fetch.request.ReplicaID, it.TopicPartition)
 	if log == nil {
 		var leader replica.Leader
-		if it.partition, leader, err = s.leader(it.TopicPartition, it.leaderEpoch); err != nil {
+		if it.partition, leader, err = s.leader(it.TopicPartition, max(it.leaderEpoch, replica.AnyEpoch)); err != nil {
 			return err
 		}
 		log = leader.Log()

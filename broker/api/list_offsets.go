@@ -38,6 +38,13 @@ func (s *session) listOffsets(request *kmsg.ListOffsetsRequest, response *kmsg.L
 }
 
 func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.TopicPartition, wanted kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition) error {
+	if wanted.Timestamp < storage.EarliestTime {
+		return protocol.UnsupportedVersion // the other special times came with later versions
+	}
+	isolation := storage.Isolation(request.IsolationLevel)
+	if !isKnown(isolation) {
+		return protocol.InvalidRequest
+	}
 	if log := s.followerLog(request.ReplicaID, tp); log != nil && request.Version > 0 {
 		switch offsets := log.Offsets(); wanted.Timestamp {
 		case storage.EarliestTime:
@@ -52,7 +59,7 @@ func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.Topic
 	if err != nil {
 		return err
 	}
-	log, isolation := leader.Log(), storage.Isolation(request.IsolationLevel)
+	log := leader.Log()
 	offsets := log.Offsets()
 	// An answer that depends on the log's end must not fall below one that the previous leader gave.
 	var unsettled error
@@ -74,8 +81,6 @@ func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.Topic
 			return unsettled
 		}
 		answer.Offset, answer.LeaderEpoch = offsets.Limit(isolation), leader.Epoch()
-	case wanted.Timestamp < 0:
-		return protocol.UnsupportedVersion // the other special times came with later versions
 	default:
 		found, ok, err := log.FindTime(wanted.Timestamp, isolation)
 		if err != nil {
@@ -87,4 +92,8 @@ func (s *session) listOffset(request *kmsg.ListOffsetsRequest, tp protocol.Topic
 		answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.LeaderEpoch
 	}
 	return nil
+}
+
+func isKnown(level storage.Isolation) bool {
+	return level == storage.ReadUncommitted || level == storage.ReadCommitted
 }

@@ -15,17 +15,18 @@ import (
 )
 
 func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) error {
+	if slices.ContainsFunc(request.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil }) {
+		refuseTopicIDs(request, response)
+		return nil
+	}
 	// Until the controller has spoken there is no broker to name, and clients take that as fatal.
 	ctx, cancel := context.WithTimeout(s.ctx, zooKeeperPatience)
 	defer cancel()
 	if s.Metadata.Await(ctx, func() bool { return len(s.Metadata.Cluster().Brokers) > 0 }) != nil {
 		return errors.New("no controller has described the cluster yet")
 	}
-	topics, missing, denied, err := s.requestedTopics(request)
-	if err == nil {
-		err = s.reserveMetadata(topics)
-	}
-	if err != nil {
+	topics, missing, denied := s.requestedTopics(request)
+	if err := s.reserveMetadata(topics); err != nil {
 		return err
 	}
 	cluster := s.Metadata.Cluster()
@@ -61,25 +62,31 @@ func (s *session) metadata(request *kmsg.MetadataRequest, response *kmsg.Metadat
 		add(missing[i], code)
 	}
 	for _, name := range denied {
-		add(name, protocol.TopicAuthorizationFailed)
+		add(name, protocol.TopicAuthorizationFailed).IsInternal = false
 	}
 	return nil
 }
 
-func (s *session) requestedTopics(request *kmsg.MetadataRequest) (topics []*metadata.Topic, missing, denied []string, err error) {
+// refuseTopicIDs fails every topic. Versions 10 and 11 have room to ask for one by its id, but that works only from 12.
+func refuseTopicIDs(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) {
+	for _, wanted := range request.Topics {
+		answer := kmsg.NewMetadataResponseTopic()
+		answer.Topic, answer.TopicID, answer.ErrorCode = new(orEmpty(wanted.Topic)), wanted.TopicID, int16(protocol.InvalidRequest)
+		response.Topics = append(response.Topics, answer)
+	}
+}
+
+func (s *session) requestedTopics(request *kmsg.MetadataRequest) (topics []*metadata.Topic, missing, denied []string) {
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
 		for _, topic := range s.Metadata.Topics() {
 			if s.shows(kmsg.ACLResourceTypeTopic, topic.Name) {
 				topics = append(topics, topic)
 			}
 		}
-		return topics, nil, nil, nil
+		return topics, nil, nil
 	}
 	seen := map[string]bool{}
 	for _, wanted := range request.Topics {
-		if wanted.Topic == nil {
-			return nil, nil, nil, errors.New("topics can be asked for by id only from version 12")
-		}
 		name := *wanted.Topic
 		if seen[name] {
 			continue
@@ -93,7 +100,7 @@ func (s *session) requestedTopics(request *kmsg.MetadataRequest) (topics []*meta
 			missing = append(missing, name)
 		}
 	}
-	return topics, missing, denied, nil
+	return topics, missing, denied
 }
 
 func (s *session) describePartition(cluster *metadata.Cluster, p *metadata.Partition, version int16) kmsg.MetadataResponseTopicPartition {

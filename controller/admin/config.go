@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strconv"
 	"strings"
 
 	"gregor/conf"
@@ -15,6 +16,8 @@ const (
 	cleanupPolicy = "cleanup.policy"
 	compact       = "compact"
 	minISR        = "min.insync.replicas"
+	minLag        = "min.compaction.lag.ms"
+	maxLag        = "max.compaction.lag.ms"
 )
 
 // WithRequiredConfig returns a copy of a topic's overrides with those that it
@@ -30,14 +33,27 @@ func WithRequiredConfig(topic string, overrides map[string]string) map[string]st
 	return config
 }
 
-// checkConfig checks overrides that are about to be stored.
-func checkConfig(topic string, overrides map[string]string) error {
-	if err := conf.ValidateTopic(overrides); err != nil {
+// checkConfig checks overrides that are about to be stored. Those that are not in changed are there already.
+func checkConfig(topic string, overrides, changed map[string]string) error {
+	if err := conf.ValidateTopic(changed); err != nil {
 		return protocol.Errorf(protocol.InvalidConfig, "%v", err)
 	}
-	if policy, set := overrides[cleanupPolicy]; set && IsInternal(topic) && strings.TrimSpace(policy) != compact {
+	if policy, set := changed[cleanupPolicy]; set && IsInternal(topic) && strings.TrimSpace(policy) != compact {
 		return protocol.Errorf(protocol.InvalidConfig,
 			"%s of %s must be %s, or retention would delete state that is in use", cleanupPolicy, topic, compact)
+	}
+	if changed[minLag] != "" || changed[maxLag] != "" {
+		return checkLags(overrides)
+	}
+	return nil
+}
+
+// checkLags refuses to have records compacted before they may be.
+func checkLags(overrides map[string]string) error {
+	least, noLeast := strconv.ParseInt(strings.TrimSpace(overrides[minLag]), 10, 64)
+	most, noMost := strconv.ParseInt(strings.TrimSpace(overrides[maxLag]), 10, 64)
+	if noLeast == nil && noMost == nil && least > most {
+		return protocol.Errorf(protocol.InvalidConfig, "%s (%d) must not be above %s (%d)", minLag, least, maxLag, most)
 	}
 	return nil
 }
@@ -89,9 +105,8 @@ func EditTopicConfig(ctx context.Context, session *zkclient.Session, topic strin
 	if err := CheckTopicName(topic); err != nil {
 		return err
 	}
-	edit = edit.checked(validateOnly, func(changed map[string]string) error { return checkConfig(topic, changed) })
 	err := session.UpdateTopicConfig(ctx, topic, func(config map[string]string) error {
-		err := edit(config)
+		err := edit.checked(validateOnly, func(changed map[string]string) error { return checkConfig(topic, config, changed) })(config)
 		maps.Copy(config, WithRequiredConfig(topic, nil))
 		return err
 	})

@@ -122,7 +122,7 @@ func (p *planner) plan(request NewTopic) (zkclient.Topic, map[string]string, err
 	if err := p.checkName(request.Name); err != nil {
 		return zkclient.Topic{}, nil, err
 	}
-	if err := checkConfig(request.Name, request.Config); err != nil {
+	if err := checkConfig(request.Name, request.Config, request.Config); err != nil {
 		return zkclient.Topic{}, nil, err
 	}
 	topic := zkclient.Topic{Name: request.Name, ID: zkclient.NewUUID()}
