@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -40,6 +41,20 @@ func (p *process) crowd(t *testing.T, size int, behave func(net.Conn)) {
 		t.Cleanup(func() { _ = conn.Close() })
 		members.Go(func() { behave(conn) })
 	}
+}
+
+// growUntilLogged adds to a crowd until the log has text after from. The log omits lines past its rate, so
+// one wave of cut-offs may leave no trace after an earlier scenario's, and a crowd may just fit in its budget.
+func (p *process) growUntilLogged(t *testing.T, behave func(net.Conn), from int, text string) {
+	t.Helper()
+	grown := time.Now()
+	probe.Eventually(t, "the log says "+text, func() bool {
+		if time.Since(grown) > 3*time.Second {
+			grown = time.Now()
+			p.crowd(t, 20, behave)
+		}
+		return strings.Contains(p.log(t)[from:], text)
+	})
 }
 
 // sending is the behaviour of a client that sends data and then does nothing.

@@ -113,7 +113,7 @@ func crowdOf(size int, behave func(net.Conn), budget string) func(*testing.T, *p
 		before := len(p.log(t))
 		p.crowd(t, size, behave)
 		if budget != "" {
-			p.expectInLog(t, before, "that others wait for ("+budget)
+			p.growUntilLogged(t, behave, before, "that others wait for ("+budget)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"gregor/tools/client"
 )
@@ -46,8 +47,12 @@ func (c Brokers) CheckNoTopicHidden(ctx context.Context, brokers []int32) error 
 	return err
 }
 
-// enforcesACLs fails for a user who may not describe the cluster.
+// enforcesACLs fails for a user who may not describe the cluster. A broker that is too old to ask is taken to have none.
 func enforcesACLs(ctx context.Context, broker kmsg.Requestor) (bool, error) {
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker)
+	if err != nil || !kversion.FromApiVersionsResponse(versions).HasKey(kmsg.DescribeACLs.Int16()) {
+		return false, err
+	}
 	request := kmsg.NewPtrDescribeACLsRequest()
 	request.ResourceType, request.Operation, request.PermissionType = kmsg.ACLResourceTypeCluster, kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny
 	response, err := request.RequestWith(ctx, broker)
