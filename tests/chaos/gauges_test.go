@@ -66,6 +66,21 @@ func (m *machine) procPath(name string) string {
 	return fmt.Sprintf("/proc/%d/%s", m.process.Process.Pid, name)
 }
 
+// keepHoldings puts the broker's goroutines and open files among the logs.
+func (m *machine) keepHoldings() error {
+	text, err := os.ReadFile(filepath.Join(m.home, profileName))
+	if err != nil {
+		return err
+	}
+	links, err := filepath.Glob(m.procPath("fd/*"))
+	for _, link := range links {
+		if target, err := os.Readlink(link); err == nil { // or it has been closed since
+			text = fmt.Appendln(text, target)
+		}
+	}
+	return errors.Join(err, os.WriteFile(filepath.Join(m.cluster.logs, m.String()+"-holdings.txt"), text, 0o600))
+}
+
 func numberAfter(label, path string) (number int, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {

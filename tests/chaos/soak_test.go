@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -130,8 +129,6 @@ func (c *cluster) watch(warmUp time.Duration) {
 				c.t.Errorf("%s: it rises", label(m, g))
 			}
 		}
-		profile, err := os.ReadFile(filepath.Join(m.home, profileName))
-		probe.Must(c.t, err)
-		probe.Must(c.t, os.WriteFile(filepath.Join(c.logs, m.String()+"-"+profileName), profile, 0o600))
+		probe.Must(c.t, m.keepHoldings())
 	}
 }
