@@ -17,7 +17,12 @@ import (
 func (s *session) alterReplicaLogDirs(request *kmsg.AlterReplicaLogDirsRequest, response *kmsg.AlterReplicaLogDirsResponse) {
 	dirs := s.Replicas.Usage()
 	answerLogDirs(request, response, func(tp protocol.TopicPartition, path string) protocol.Code {
-		return placementIn(dirs, tp, filepath.Clean(path))
+		code := placementIn(dirs, tp, filepath.Clean(path))
+		// Tools wait for a replica that is not available, and this one would never come.
+		if code == protocol.ReplicaNotAvailable && s.knowsAbsent(tp) {
+			return protocol.UnknownTopicOrPartition
+		}
+		return code
 	})
 }
 

@@ -144,11 +144,15 @@ func (s *session) leader(tp protocol.TopicPartition, clientEpoch int32) (*replic
 		leader, err := p.Leader(clientEpoch)
 		return p, leader, err
 	}
-	// Before its first update the broker cannot say that a partition does not exist.
-	if s.Metadata.Topic(tp.Topic).Partition(tp.Partition) != nil || len(s.Metadata.Cluster().Brokers) == 0 {
-		return nil, replica.Leader{}, protocol.NotLeaderOrFollower
+	if s.knowsAbsent(tp) {
+		return nil, replica.Leader{}, protocol.UnknownTopicOrPartition
 	}
-	return nil, replica.Leader{}, protocol.UnknownTopicOrPartition
+	return nil, replica.Leader{}, protocol.NotLeaderOrFollower
+}
+
+// knowsAbsent reports that a partition does not exist, which the broker cannot say before its first update.
+func (s *session) knowsAbsent(tp protocol.TopicPartition) bool {
+	return s.Metadata.Topic(tp.Topic).Partition(tp.Partition) == nil && len(s.Metadata.Cluster().Brokers) > 0
 }
 
 // debuggingReplica is the replica id with which kafka-replica-verification.sh reads followers too.

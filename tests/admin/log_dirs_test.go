@@ -30,7 +30,7 @@ func TestReplicaIsConfirmedInItsLogDirAndNeverMoved(t *testing.T) {
 			want      *kerr.Error
 		}{
 			{home, 0, nil},
-			{home, 1, kerr.ReplicaNotAvailable},
+			{home, 1, kerr.UnknownTopicOrPartition},
 			{other, 0, kerr.PolicyViolation},
 			{broken, 0, kerr.KafkaStorageError},
 			{filepath.Join(home, "elsewhere"), 0, kerr.LogDirNotFound},

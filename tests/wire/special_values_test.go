@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"gregor/broker/brokertest"
 	"gregor/tests/internal/probe"
 )
 
@@ -39,8 +40,13 @@ func TestMetadataByTopicIDIsRefusedWithoutHangingUp(t *testing.T) {
 	probe.Equal(t, "id", answer.TopicID, id)
 }
 
-func TestDescribeProducersRefusesAnIllegalTopic(t *testing.T) {
-	c := start(t, nil).Dial(t)
+func TestNobodyIsToldToWaitForAPartitionThatDoesNotExist(t *testing.T) {
+	b := start(t, nil)
+	c := b.Dial(t)
+	moved := probe.Ask[*kmsg.AlterReplicaLogDirsResponse](c, 2, &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
+		{Dir: b.Cluster.LogDirs(b.ID)[0], Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: c.CreateTopic(1, nil), Partitions: []int32{1}}}},
+	}})
+	probe.Code(t, "AlterReplicaLogDirs", probe.Only(t, probe.Only(t, moved.Topics).Partitions).ErrorCode, kerr.UnknownTopicOrPartition)
 	described := probe.Ask[*kmsg.DescribeProducersResponse](c, 0, &kmsg.DescribeProducersRequest{
 		Topics: []kmsg.DescribeProducersRequestTopic{{Topic: "no way", Partitions: []int32{0}}},
 	})
@@ -70,4 +76,17 @@ func TestADeniedTopicIsNotSaidToBeInternal(t *testing.T) {
 	}}})
 	probe.Eventually(t, "the topic is denied", func() bool { return c.Metadata(topic).ErrorCode == kerr.TopicAuthorizationFailed.Code })
 	probe.Equal(t, "internal", c.Metadata(topic).IsInternal, false)
+}
+
+func TestAReplicaOnAnotherBrokerIsNotAvailableToMove(t *testing.T) {
+	t.Parallel()
+	b := probe.Broker{Cluster: brokertest.Start(t, brokertest.Options{Brokers: 2})}
+	c := b.Dial(t)
+	elsewhere := probe.NewTopic(-1, nil)
+	elsewhere.ReplicationFactor, elsewhere.ReplicaAssignment = -1, []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1}}}
+	probe.Code(t, "CreateTopics", c.TryCreate(elsewhere).ErrorCode, nil)
+	moved := probe.Ask[*kmsg.AlterReplicaLogDirsResponse](c, 2, &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
+		{Dir: b.Cluster.LogDirs(b.ID)[0], Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: elsewhere.Topic, Partitions: []int32{0}}}},
+	}})
+	probe.Code(t, "AlterReplicaLogDirs", probe.Only(t, probe.Only(t, moved.Topics).Partitions).ErrorCode, kerr.ReplicaNotAvailable)
 }

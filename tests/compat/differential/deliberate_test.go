@@ -73,7 +73,6 @@ var deliberate = []excuse{
 	{"AlterPartitionAssignments", "cancelling for an? .* (topic|partition)", `UNKNOWN_TOPIC_OR_PARTITION \| NO_REASSIGNMENT_IN_PROGRESS`, namesTheCause},
 
 	// The shape of an answer.
-	{"AlterReplicaLogDirs", "an? .* (topic|partition)", `REPLICA_NOT_AVAILABLE \| UNKNOWN_TOPIC_OR_PARTITION`, "Gregor looks only at its own log dirs"},
 	{"CreateTopics|DeleteTopics|DescribeGroups", "a (topic|group) twice", `#2: absent \| present`, "repeating a name must not multiply the answer"},
 	{"CreateTopics", "no time to wait", `Configs\[.*\]: present \| absent|(NumPartitions|ReplicationFactor): 1 \| -1|NONE \| REQUEST_TIMED_OUT`,
 		"the topic is stored, so Gregor describes it, and reports a timeout only while it has no leader"},
