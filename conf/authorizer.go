@@ -11,7 +11,7 @@ var AuthorizerClasses = []string{"kafka.security.authorizer.AclAuthorizer", "kaf
 
 var authorizerSettings = []setting{
 	{name: "authorizer.class.name", kind: word,
-		doc: "With `" + strings.Join(AuthorizerClasses, "` or `") + "`, [ACLs](acls.md) are enforced. Any other class stops the start.",
+		doc: "With " + strings.Join(AuthorizerClasses, " or ") + ", ACLs are enforced. Any other class stops the start.",
 		refusal: &refusal{
 			asks: func(class string) bool { return class != "" && !slices.Contains(AuthorizerClasses, class) },
 			why:  "Java classes cannot be loaded, so this authorizer's rules would not be enforced; for ACLs in ZooKeeper, give " + AuthorizerClasses[0],
