@@ -122,6 +122,6 @@ func shortExpects(k kind) string {
 		"2147483647", "2^31-1").Replace(k.expects)
 }
 
-var identifier = regexp.MustCompile(`\b[a-z]+(\.[a-z]+)+\b|__\w+|acks=\w+`)
+var identifier = regexp.MustCompile(`\b[a-z]+(\.[a-z]+)+(\.[A-Z]\w+)?\b|__\w+|acks=\w+`)
 
 func markUp(doc string) string { return identifier.ReplaceAllString(doc, "`$0`") }
